@@ -1,0 +1,72 @@
+"""An Adam step on the rows that a batch touched."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+
+from . import simd
+from .launch import helper, is_native, kernel, share
+from .simd import LANES, full, load, prefetch_row, store
+
+Array = np.ndarray
+
+
+class AdamStep(NamedTuple):
+    """The constants of one step, with the bias corrections folded in."""
+
+    rate: float
+    beta1: float
+    beta2: float
+    epsilon: float
+    #: What decoupled weight decay leaves of a weight.
+    retention: float
+
+
+@helper
+def _update_row(step: AdamStep, weights: Array, gradients: Array, means: Array, squares: Array, row: int) -> None:
+    for at in range(0, weights.shape[1], LANES):
+        count = weights.shape[1] - at
+        gradient = load(gradients, row, at, count)
+        mean = step.beta1 * load(means, row, at, count) + (1 - step.beta1) * gradient
+        square = step.beta2 * load(squares, row, at, count) + (1 - step.beta2) * gradient * gradient
+        change = step.rate * mean / (simd.sqrt(square) + step.epsilon)
+        store(weights, row, at, count, step.retention * load(weights, row, at, count) - change)
+        store(means, row, at, count, mean)
+        store(squares, row, at, count, square)
+        store(gradients, row, at, count, full(0))
+
+
+@kernel
+def _update(
+    parts: int, constants: Array, weights: Array, gradients: Array, means: Array, squares: Array, rows: Array
+) -> None:
+    for part in prange(parts):
+        step = AdamStep(constants[0], constants[1], constants[2], constants[3], constants[4])
+        first, last = share(len(rows), part, parts)
+        for place in range(first, last):
+            ahead = rows[min(place + 4, last - 1)]
+            prefetch_row(weights, ahead)
+            prefetch_row(gradients, ahead)
+            prefetch_row(means, ahead)
+            prefetch_row(squares, ahead)
+            _update_row(step, weights, gradients, means, squares, rows[place])
+
+
+def adam_(
+    step: AdamStep, weights: Tensor, gradients: Tensor, means: Tensor, squares: Tensor, rows: Tensor | None
+) -> None:
+    """Update these rows of ``weights``, or all, and their two moments. Their gradients are left at zero."""
+    tables = [tensor.view(len(tensor) if tensor.ndim > 1 else 1, -1) for tensor in (weights, gradients, means, squares)]
+    if rows is None:
+        rows = torch.arange(len(tables[0]), device=weights.device)
+    if is_native(weights):
+        _update(np.array(step), *tables, rows)
+        return
+    weights, gradients, means, squares = tables
+    means[rows] = means[rows].lerp(gradients[rows], 1 - step.beta1)
+    squares[rows] = squares[rows].lerp(gradients[rows].square(), 1 - step.beta2)
+    weights[rows] = step.retention * weights[rows] - step.rate * means[rows] / (squares[rows].sqrt() + step.epsilon)
+    gradients[rows] = 0

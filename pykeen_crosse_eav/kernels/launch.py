@@ -1,0 +1,86 @@
+"""Compile kernels, and run them on as many threads as torch uses."""
+
+import contextlib
+import functools
+import os
+import threading
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import torch
+from torch import Tensor
+
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_forked = False
+
+
+def _note_fork() -> None:
+    global _forked
+    _forked = True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+def helper(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a piece of a kernel. It may not allocate, which spares its arrays the reference counting."""
+    return numba.njit(_nrt=False, forceinline=True, **_OPTIONS)(function)
+
+
+@helper
+def share(total: int, part: int, parts: int) -> tuple[int, int]:
+    """Return the start and stop of one thread's even share of ``range(total)``."""
+    return total * numba.int64(part) // parts, total * (numba.int64(part) + 1) // parts
+
+
+def is_native(*tensors: Tensor | None) -> bool:
+    """Tell whether the kernels can read these tensors. Others take the plain torch formulas."""
+    return all(tensor is None or (tensor.is_cpu and tensor.dtype == torch.float32) for tensor in tensors)
+
+
+@functools.cache
+def _start_threads() -> contextlib.AbstractContextManager[Any]:
+    """Start numba's threads, and return the guard that a launch must hold."""
+    threads = torch.get_num_threads()
+    numba.get_num_threads()
+    # numba has just reset the thread count of the OpenMP runtime that it shares with torch.
+    torch.set_num_threads(threads)
+    # Without OpenMP or TBB, numba aborts the process when two threads launch at once.
+    return threading.Lock() if numba.threading_layer() == "workqueue" else contextlib.nullcontext()
+
+
+def _as_array(value: Any) -> Any:
+    if not isinstance(value, Tensor):
+        return value
+    if not value.is_contiguous():
+        raise ValueError("Kernels take contiguous tensors only.")
+    value = value.detach()
+    return (value.view(torch.uint16) if value.dtype == torch.bfloat16 else value).numpy()
+
+
+def kernel(function: Callable[..., None]) -> Callable[..., None]:
+    """Compile ``function(parts, *arrays)``, which loops over ``prange(parts)``, into ``launch(*tensors)``.
+
+    The result of a kernel must not depend on ``parts``.
+    """
+    parallel = numba.njit(parallel=True, cache=True, **_OPTIONS)(function)
+    # numba's cache is keyed by name and not by options, so the serial build needs a name of its own.
+    twin = types.FunctionType(function.__code__, function.__globals__)
+    twin.__qualname__ = f"{function.__qualname__}_serial"
+    serial = numba.njit(cache=True, **_OPTIONS)(twin)
+
+    @functools.wraps(function)
+    def launch(*arguments: Any) -> None:
+        arrays = [_as_array(argument) for argument in arguments]
+        threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+        if threads == 1 or _forked:  # GNU OpenMP does not survive a fork.
+            serial(1, *arrays)
+            return
+        with _start_threads():
+            numba.set_num_threads(threads)
+            parallel(threads, *arrays)
+
+    return launch

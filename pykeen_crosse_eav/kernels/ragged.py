@@ -1,0 +1,287 @@
+"""Each query against its own list of table rows, with no ``(batch, candidates, d)`` tensor in between."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+
+from . import simd
+from .comparison import PRODUCT, Comparison, add_term, onto_hyperplane, term_slope
+from .gradients import gradient_target
+from .launch import helper, is_native, kernel
+from .segments import Segments
+from .simd import WIDE, full_wide, load_wide, prefetch_row, store
+
+Array = np.ndarray
+_LOOKAHEAD = 8
+
+
+@helper
+def _share_rows(offsets: Array, part: int, parts: int) -> tuple[int, int]:
+    """Return the rows of one thread, chosen so that all threads get about as many items."""
+    rows, index = len(offsets) - 1, np.int64(part)
+    start = np.searchsorted(offsets, offsets[rows] * index // parts)
+    return start, rows if index + 1 == parts else np.searchsorted(offsets, offsets[rows] * (index + 1) // parts)
+
+
+@helper
+def _candidate(table: Array, item: int, normals: Array | None, row: int, height: float, at: int) -> Any:
+    """Load a strip of a table row, less ``height`` times the query's normal."""
+    count = table.shape[1] - at
+    strip = load_wide(table, item, at, count)
+    if normals is not None:
+        strip = strip - height * load_wide(normals, row, at, count)
+    return strip
+
+
+@helper
+def _compare_row(
+    term: int, queries: Array, table: Array, normals: Array | None, items: Array, row: int, start: int, stop: int,
+    heights: Array, sums: Array,
+) -> None:  # fmt: skip
+    dim = table.shape[1]
+    for pair in range(start, stop):
+        prefetch_row(table, items[min(pair + _LOOKAHEAD, len(items) - 1)])
+        item, height = items[pair], np.float32(0)
+        if normals is not None:
+            lanes = full_wide(0)
+            for at in range(0, dim, WIDE):
+                lanes = lanes + load_wide(normals, row, at, dim - at) * load_wide(table, item, at, dim - at)
+            height = heights[pair] = simd.total(lanes)
+        lanes = full_wide(0)
+        for at in range(0, dim, WIDE):
+            candidate = _candidate(table, item, normals, row, height, at)
+            lanes = add_term(term, lanes, load_wide(queries, row, at, dim - at), candidate)
+        sums[pair] = simd.total(lanes)
+
+
+@kernel
+def _compare(
+    parts: int, term: int, queries: Array, table: Array, normals: Array | None, items: Array, offsets: Array,
+    heights: Array, sums: Array,
+) -> None:  # fmt: skip
+    for part in prange(parts):
+        first, last = _share_rows(offsets, part, parts)
+        for row in range(first, last):
+            _compare_row(term, queries, table, normals, items, row, offsets[row], offsets[row + 1], heights, sums)
+
+
+@helper
+def _pull_row(
+    term: int, queries: Array, table: Array, normals: Array | None, items: Array, row: int, start: int, stop: int,
+    weights: Array, heights: Array, tilts: Array, to_queries: Array, to_normals: Array,
+) -> None:  # fmt: skip
+    dim = table.shape[1]
+    if normals is not None:
+        for pair in range(start, stop):
+            lanes = full_wide(0)
+            for at in range(0, dim, WIDE):
+                candidate = _candidate(table, items[pair], normals, row, heights[pair], at)
+                slope = term_slope(term, candidate, load_wide(queries, row, at, dim - at))
+                lanes = lanes + slope * load_wide(normals, row, at, dim - at)
+            tilts[pair] = simd.total(lanes)
+    for at in range(0, dim, WIDE):
+        query = load_wide(queries, row, at, dim - at)
+        to_query = to_normal = full_wide(0)
+        for pair in range(start, stop):
+            if at == 0:
+                prefetch_row(table, items[min(pair + _LOOKAHEAD, len(items) - 1)])
+            height = np.float32(0) if normals is None else heights[pair]
+            candidate = _candidate(table, items[pair], normals, row, height, at)
+            to_query = to_query + weights[pair] * term_slope(term, query, candidate)
+            if normals is not None:
+                unprojected = load_wide(table, items[pair], at, dim - at)
+                slope = term_slope(term, candidate, query)
+                to_normal = to_normal - weights[pair] * (tilts[pair] * unprojected + height * slope)
+        store(to_queries, row, at, dim - at, to_query)
+        if normals is not None:
+            store(to_normals, row, at, dim - at, to_normal)
+
+
+@kernel
+def _pull(
+    parts: int, term: int, queries: Array, table: Array, normals: Array | None, items: Array, offsets: Array,
+    weights: Array, heights: Array, tilts: Array, to_queries: Array, to_normals: Array,
+) -> None:  # fmt: skip
+    """Sum, for each query and its normal, the weighted derivatives of its pairs."""
+    for part in prange(parts):
+        first, last = _share_rows(offsets, part, parts)
+        for row in range(first, last):
+            _pull_row(
+                term, queries, table, normals, items, row, offsets[row], offsets[row + 1],
+                weights, heights, tilts, to_queries, to_normals,
+            )  # fmt: skip
+
+
+@helper
+def _push_part(
+    part: int, parts: int, term: int, queries: Array, table: Array, normals: Array | None, items: Array,
+    offsets: Array, weights: Array, heights: Array, tilts: Array, to_table: Array, touched: Array, queue: Array,
+) -> None:  # fmt: skip
+    # Each table row belongs to one thread, so no two threads write it, and its sum always has the same order.
+    dim, row, scanned = table.shape[1], 0, 0
+    while scanned < len(items):
+        queued = 0
+        while scanned < len(items) and queued < len(queue):  # Without a branch on the owner, which is a coin toss.
+            while offsets[row + 1] <= scanned:
+                row += 1
+            queue[queued, 0], queue[queued, 1] = scanned, row
+            queued += ((items[scanned] >> 3) * 157 & 255) * parts >> 8 == part
+            scanned += 1
+        for place in range(queued):
+            prefetch_row(to_table, items[queue[min(place + _LOOKAHEAD, queued - 1), 0]])
+            pair, source = queue[place, 0], queue[place, 1]
+            item = items[pair]
+            if not touched[item]:
+                touched[item] = True
+            height = np.float32(0) if normals is None else heights[pair]
+            for at in range(0, dim, WIDE):
+                slope = load_wide(queries, source, at, dim - at)
+                if term != PRODUCT:
+                    slope = term_slope(term, _candidate(table, item, normals, source, height, at), slope)
+                if normals is not None:
+                    slope = slope - tilts[pair] * load_wide(normals, source, at, dim - at)
+                store(to_table, item, at, dim - at, load_wide(to_table, item, at, dim - at) + weights[pair] * slope)
+
+
+@kernel
+def _push(
+    parts: int, term: int, queries: Array, table: Array, normals: Array | None, items: Array, offsets: Array,
+    weights: Array, heights: Array, tilts: Array, to_table: Array, touched: Array,
+) -> None:  # fmt: skip
+    """Add, to each table row, the weighted derivatives of the pairs that it is in."""
+    for part in prange(parts):
+        queue = np.empty((1024, 2), dtype=np.int64)
+        _push_part(
+            np.int64(part), parts, term, queries, table, normals, items, offsets,
+            weights, heights, tilts, to_table, touched, queue,
+        )  # fmt: skip
+
+
+_UNUSED = torch.empty(0)
+
+
+def _table_gradient(
+    term: int, queries: Tensor, table: Tensor, lists: Segments, weights: Tensor,
+    normals: Tensor | None = None, heights: Tensor = _UNUSED, tilts: Tensor = _UNUSED,
+) -> Tensor | None:  # fmt: skip
+    target = gradient_target(table)
+    _push(term, queries, table, normals, *lists, weights, heights, tilts, target.values, target.touched)
+    return target.for_autograd
+
+
+def ragged_gradients(
+    term: int, queries: Tensor, table: Tensor, lists: Segments, weights: Tensor,
+    normals: Tensor | None = None, heights: Tensor = _UNUSED,
+) -> tuple[Tensor, Tensor | None, Tensor | None]:  # fmt: skip
+    """Return the gradients of ``sum(weights * sums)`` by the queries, the table and the normals."""
+    to_queries, tilts = torch.empty_like(queries), torch.empty_like(heights)
+    to_normals = to_queries if normals is None else torch.empty_like(normals)
+    _pull(term, queries, table, normals, *lists, weights, heights, tilts, to_queries, to_normals)
+    to_table = None
+    if table.requires_grad:
+        to_table = _table_gradient(term, queries, table, lists, weights, normals, heights, tilts)
+    return to_queries, to_table, None if normals is None else to_normals
+
+
+class _RaggedSums(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, queries: Tensor, table: Tensor, normals: Tensor | None, lists: Segments, term: int) -> Tensor:
+        sums = torch.empty(len(lists.items))
+        heights = _UNUSED if normals is None else torch.empty_like(sums)
+        _compare(term, queries, table, normals, *lists, heights, sums)
+        ctx.save_for_backward(queries, table, normals, heights)
+        ctx.lists, ctx.term = lists, term
+        return sums
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        queries, table, normals, heights = ctx.saved_tensors
+        gradients = ragged_gradients(ctx.term, queries, table, ctx.lists, upstream.contiguous(), normals, heights)
+        return *gradients, None, None
+
+
+def check_rows(ids: Tensor, rows: int) -> None:
+    """Refuse ids outside a table: the kernels would read past it."""
+    if ids.numel():
+        lowest, highest = torch.aminmax(ids)
+        if int(lowest) < 0 or int(highest) >= rows:
+            raise IndexError(f"Ids must lie in [0, {rows}), but they range from {int(lowest)} to {int(highest)}.")
+
+
+def compare_ragged(
+    comparison: Comparison, queries: Tensor, table: Tensor, lists: Segments, normals: Tensor | None = None
+) -> Tensor:
+    """Score each of ``(b, d)`` queries against its list of rows of a ``(n, d)`` table: one score for each item.
+
+    With ``(b, d)`` unit normals, a query sees its candidates projected onto its hyperplane.
+    """
+    if not is_native(queries, table, normals):
+        candidates = table[lists.items]
+        if normals is not None:
+            candidates = onto_hyperplane(candidates, lists.spread(normals))
+        return comparison(lists.spread(queries), candidates)
+    check_rows(lists.items, len(table))
+    normals = None if normals is None else normals.contiguous()
+    sums = _RaggedSums.apply(queries.contiguous(), table.contiguous(), normals, lists, comparison.term)
+    return comparison.finish(sums)
+
+
+def compare_aligned(comparison: Comparison, queries: Tensor, candidates: Tensor) -> Tensor:
+    """Score ``(b, d)`` queries against their own ``(b, k, d)`` candidates: ``(b, k)``."""
+    rows, width, dim = candidates.shape
+    lists = Segments.from_matrix(torch.arange(rows * width, device=queries.device).view(rows, width))
+    return compare_ragged(comparison, queries, candidates.reshape(-1, dim), lists).view(rows, width)
+
+
+class _WeightedSums(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, lists: Segments, weights: Tensor) -> Tensor:
+        # The derivative of a dot product is the other vector, so the backward kernels do this job too.
+        sums = torch.empty(len(lists.offsets) - 1, table.shape[1])
+        _pull(PRODUCT, sums, table, None, *lists, weights, _UNUSED, _UNUSED, sums, sums)
+        ctx.save_for_backward(table, weights)
+        ctx.lists = lists
+        return sums
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        table, weights = ctx.saved_tensors
+        return _table_gradient(PRODUCT, upstream.contiguous(), table, ctx.lists, weights), None, None
+
+
+def weighted_sums(table: Tensor, lists: Segments, weights: Tensor) -> Tensor:
+    """Sum each list's rows of a ``(n, d)`` table, with one constant weight for each item: ``(lists, d)``."""
+    if not is_native(table):
+        return torch.nn.functional.embedding_bag(
+            lists.items,
+            table,
+            lists.offsets,
+            mode="sum",
+            per_sample_weights=weights.to(table),
+            include_last_offset=True,
+        )
+    check_rows(lists.items, len(table))
+    return _WeightedSums.apply(table, lists, weights)
+
+
+class _GatherRows(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, ids: Tensor) -> Tensor:
+        ctx.save_for_backward(table, ids)
+        return table.index_select(0, ids)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        table, ids = ctx.saved_tensors
+        lists = Segments.from_matrix(ids.unsqueeze(1))
+        return _table_gradient(PRODUCT, upstream.contiguous(), table, lists, torch.ones(len(ids))), None
+
+
+def gather_rows(table: Tensor, ids: Tensor) -> Tensor:
+    """Return ``table[ids]``, with a backward pass that writes those rows only."""
+    if not is_native(table):
+        return torch.nn.functional.embedding(ids, table)
+    return _GatherRows.apply(table, ids.reshape(-1).long()).view(*ids.shape, table.shape[1])

@@ -1,0 +1,65 @@
+"""Lists of different lengths, one for each row of a batch."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+def offsets_of(lengths: Tensor) -> Tensor:
+    """Return where each of ``n`` consecutive lists starts, and where the last one stops: ``(n + 1,)``."""
+    return torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
+
+
+class Segments(NamedTuple):
+    """Row ``i`` holds ``items[offsets[i]:offsets[i + 1]]``."""
+
+    items: Tensor
+    offsets: Tensor
+
+    @classmethod
+    def from_matrix(cls, items: Tensor) -> "Segments":
+        """Read each row of a ``(rows, k)`` matrix as a list."""
+        rows, width = items.shape
+        return cls(items.reshape(-1).contiguous(), torch.arange(rows + 1, device=items.device) * width)
+
+    @classmethod
+    def from_ranges(cls, starts: Tensor, lengths: Tensor) -> "Segments":
+        """Give row ``i`` the ``lengths[i]`` numbers from ``starts[i]`` on."""
+        offsets = offsets_of(lengths)
+        shifts = (starts - offsets[:-1]).repeat_interleave(lengths)
+        return cls(shifts.add_(torch.arange(len(shifts), device=starts.device)), offsets)
+
+    @property
+    def lengths(self) -> Tensor:
+        """The number of items in each row."""
+        return self.offsets.diff()
+
+    def spread(self, per_row: Tensor) -> Tensor:
+        """Repeat each row's entry once for each of its items."""
+        return per_row.repeat_interleave(self.lengths, dim=0, output_size=len(self.items))
+
+    def rows(self) -> Tensor:
+        """Return the row of each item."""
+        return torch.repeat_interleave(self.lengths, output_size=len(self.items))
+
+    def locate(self, rows: Tensor) -> "Segments":
+        """Return, for these rows, the places of their items in ``items``."""
+        starts = self.offsets[rows]
+        return Segments.from_ranges(starts, self.offsets[rows + 1] - starts)
+
+    def select(self, rows: Tensor) -> "Segments":
+        """Return the lists of these rows."""
+        return self.locate(rows).through(self.items)
+
+    def keep(self, mask: Tensor) -> "Segments":
+        """Drop the items whose mask is false."""
+        return Segments(self.items[mask], offsets_of(mask.long())[self.offsets])
+
+    def through(self, mapping: Tensor) -> "Segments":
+        """Replace each item by ``mapping[item]``."""
+        return Segments(mapping.index_select(0, self.items), self.offsets)
+
+    def to(self, device: torch.device) -> "Segments":
+        """Move the lists to a device."""
+        return Segments(self.items.to(device), self.offsets.to(device))
