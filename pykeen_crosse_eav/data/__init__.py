@@ -1,0 +1,5 @@
+"""Datasets, which of their relations are attributes, and indexes of their facts."""
+
+from ..registration import register
+
+register()

@@ -1,0 +1,83 @@
+"""Triples factories and datasets that carry their attributes."""
+
+import dataclasses
+import pathlib
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import torch
+from pykeen.constants import PYKEEN_DATASETS
+from pykeen.datasets.base import EagerDataset
+from pykeen.triples import CoreTriplesFactory, TriplesFactory
+
+#: The key of a factory's metadata that holds a :class:`Declaration`, or simply the names of the attributes.
+ATTRIBUTES_KEY = "attributes"
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Declaration:
+    """A dataset's attributes, by label, so that splitting, restricting and renumbering leave them right."""
+
+    #: For each attribute, the values that are candidates even if training never shows them.
+    domains: Mapping[str, Sequence[str]]
+    #: The labels that never answer a link. None means the values that training shows in no other role.
+    only_values: Sequence[str] | None = None
+
+    @classmethod
+    def of_names(cls, names: Iterable[str]) -> "Declaration":
+        """Declare attributes whose domains are the values seen in training."""
+        return cls(dict.fromkeys(names, ()))
+
+    def __repr__(self) -> str:
+        return f"<{len(self.domains)} attributes>"
+
+
+class VerbatimTriplesFactory(TriplesFactory):
+    """A factory that reloads its labels as they were written. PyKEEN's makes 7.0 of ``007`` and NaN of ``NA``."""
+
+    @classmethod
+    def _from_path_binary(cls, path: pathlib.Path) -> MutableMapping[str, Any]:
+        data = CoreTriplesFactory._from_path_binary(path)
+        for name in (cls.file_name_entity_to_id, cls.file_name_relation_to_id):
+            table = pd.read_csv(path / f"{name}.tsv.gz", sep="\t", dtype={"label": str}, na_filter=False)
+            data[name] = dict(zip(table["label"].tolist(), table["id"].tolist(), strict=True))
+        return data
+
+
+class EAVDataset(EagerDataset):
+    """A dataset whose parts share one id for each label, and whose factories declare the attributes."""
+
+    triples_factory_cls: ClassVar[type[CoreTriplesFactory]] = VerbatimTriplesFactory
+
+    def __init__(
+        self,
+        entities: Sequence[str],
+        relations: Sequence[str],
+        parts: Sequence[np.ndarray | None],
+        declaration: Declaration,
+        create_inverse_triples: bool = False,
+    ) -> None:
+        """Make a dataset of labels in id order, and of the ``(n, 3)`` training, validation and test ids."""
+        entity_to_id, relation_to_id = (dict(zip(ls, range(len(ls)), strict=True)) for ls in (entities, relations))
+
+        def factory(triples: Any, inverses: bool = False) -> TriplesFactory:
+            ids = torch.as_tensor(np.ascontiguousarray(triples))
+            return VerbatimTriplesFactory(ids, entity_to_id, relation_to_id, inverses, {ATTRIBUTES_KEY: declaration})
+
+        training, validation, testing = parts
+        super().__init__(
+            training=factory(training, create_inverse_triples),
+            validation=None if validation is None or not len(validation) else factory(validation),
+            testing=factory(testing),
+        )
+
+    def _summary_rows(self) -> list[tuple[str, int, int, int]]:
+        parts = self.factory_dict.items()  # PyKEEN's summary fails without a validation part.
+        return [(name.title(), part.num_entities, part.num_relations, part.num_triples) for name, part in parts]
+
+    def to_directory_binary(self, path: str | pathlib.Path) -> None:
+        """Store the dataset, unless this is PyKEEN's cache: keyed by arguments alone, it misses edits to a file."""
+        if pathlib.Path(path).parent != PYKEEN_DATASETS / self.get_normalized_name() / "cache":
+            super().to_directory_binary(path)

@@ -1,0 +1,49 @@
+"""Find the known answers of a query."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+from ..kernels.known import Known, equal_ranges
+from ..kernels.ragged import check_rows
+from ..kernels.segments import Segments, offsets_of
+
+
+class FactIndex:
+    """Distinct ``(first, second, answer)`` rows in sorted order, such as heads, relations and their tails."""
+
+    def __init__(self, firsts: Tensor, seconds: Tensor, answers: Tensor, size: int) -> None:
+        """Index ``(n,)`` numbers on the CPU. ``size`` bounds the firsts."""
+        second_size, answer_size = (int(column.max()) + 1 if len(column) else 1 for column in (seconds, answers))
+        if size * second_size * answer_size >= 2**63:
+            raise InputError("The graph is too large to index: entities² × relations must stay below 2^63.")
+        keys = torch.from_numpy(np.sort(((firsts * second_size + seconds) * answer_size + answers).numpy()))
+        keys = keys.unique_consecutive()
+        queries = keys // answer_size
+        self.answers = keys - queries * answer_size
+        #: For each first, the second of each of its rows.
+        self.seconds = Segments(queries % second_size, offsets_of((queries // second_size).bincount(minlength=size)))
+
+    def known(self, firsts: Tensor, seconds: Tensor) -> Known:
+        """Return the answers of these queries."""
+        check_rows(firsts, len(self.seconds.offsets) - 1)
+        return Known(self.answers, *equal_ranges(self.seconds, firsts, seconds))
+
+
+#: For each column of a triple, the two columns that ask for it. The entity comes first: it spreads the rows evenly.
+QUERY_COLUMNS = {0: (2, 1), 1: (0, 2), 2: (0, 1)}
+
+
+class AnswerIndex(FactIndex):
+    """The answers in one column of some triples, as their places among that column's candidates."""
+
+    def __init__(self, triples: Tensor, column: int, slots: Tensor, num_entities: int) -> None:
+        """``slots`` holds each answer's place among the candidates, or -1 if it is none."""
+        self.columns = QUERY_COLUMNS[column]
+        triples = triples[slots >= 0]
+        super().__init__(triples[:, self.columns[0]], triples[:, self.columns[1]], slots[slots >= 0], num_entities)
+
+    def known_for(self, triples: Tensor) -> Known:
+        """Return the answers of the queries that these ``(b, 3)`` triples make."""
+        return self.known(triples[:, self.columns[0]], triples[:, self.columns[1]])

@@ -1,0 +1,5 @@
+"""The EAV evaluator and its results."""
+
+from ..registration import register
+
+register()

@@ -1,0 +1,87 @@
+"""Score entities against the values of an attribute."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ..data.graph import Graph
+from ..data.schema import Schema
+from ..kernels.elementwise import ball_excess
+from ..kernels.ragged import compare_ragged
+from ..kernels.segments import Segments
+from ..kernels.softmax import ragged_logsumexp
+from .interactions import KGEEAVInteraction, KREARInteraction
+from .tables import Table, identity, near_zero
+
+#: KGE-EAV's ε: the cosine between e′ and the normal that goes unpunished.
+_TOLERANCE = 0.1
+
+
+class AttributeQueries(NamedTuple):
+    """``(b, n)`` entity vectors, their ``(b, m)`` images in the space of values, and their hyperplanes' normals."""
+
+    entities: Tensor
+    images: Tensor
+    normals: Tensor | None
+
+
+class AttributeSpace(nn.Module):
+    """The parameters of the attribute score. A value has one vector, whichever attributes it belongs to."""
+
+    def __init__(
+        self,
+        interaction: KREARInteraction,
+        schema: Schema,
+        embedding_dim: int,
+        value_dim: int,
+        constraint_weight: float,
+    ) -> None:
+        super().__init__()
+        self.interaction, self.constraint_weight = interaction, constraint_weight
+        #: The entity id of each row of ``values``, and the row of each pair.
+        self.value_ids, self.value_of_pair = schema.domains.items.unique(return_inverse=True)
+        self.values = Table(max(1, len(self.value_ids)), shape=value_dim, initializer=near_zero)
+        self.matrices = Table(schema.num_attributes, shape=(embedding_dim, value_dim), initializer=identity)
+        self.offsets = Table(schema.num_attributes, shape=value_dim, initializer=torch.zeros_like)
+        self.normals = None
+        if isinstance(interaction, KGEEAVInteraction):
+            self.normals = Table(schema.num_entities, shape=value_dim, initializer=_unit_vectors)
+
+    def queries(self, entity_table: Table, entities: Tensor, attributes: Tensor) -> AttributeQueries:
+        """Make the queries of ``(b,)`` entities and attributes."""
+        vectors = entity_table(entities)
+        head = vectors if self.normals is None else (vectors, self.normals(entities))
+        relation = (self.matrices.look_up(attributes), self.offsets(attributes))
+        return AttributeQueries(vectors, *self.interaction.query(head, relation))
+
+    def score(self, queries: AttributeQueries, pairs: Segments) -> Tensor:
+        """Score each query against its list of pairs."""
+        values = pairs.through(self.value_of_pair).to(queries.images.device)
+        return compare_ragged(self.interaction.comparison, queries.images, self.values.weight, values, queries.normals)
+
+    def penalty(self, queries: AttributeQueries, pairs: Tensor) -> Tensor | float:
+        """Sum what holds e, e′ and these pairs' values in the unit ball, and e′ on its hyperplane."""
+        if not self.constraint_weight:
+            return 0.0
+        total = sum(map(ball_excess, (queries.entities, queries.images, self.values(self.value_of_pair[pairs]))))
+        if queries.normals is not None:
+            cosines = torch.linalg.vecdot(queries.normals, nn.functional.normalize(queries.images, dim=-1))
+            total = total + (cosines.square() - _TOLERANCE**2).relu().sum()
+        return self.constraint_weight * total
+
+    def extra_repr(self) -> str:
+        return f"constraint_weight={self.constraint_weight}"
+
+
+def _unit_vectors(weights: Tensor) -> Tensor:
+    return nn.functional.normalize(torch.randn_like(weights), dim=-1)
+
+
+def value_cross_entropy(graph: Graph, facts: Tensor, score: Callable[[Segments], Tensor], limit: int) -> Tensor:
+    """Sum the cross-entropy of each fact among the values that its entity lacks, or among ``limit`` of them."""
+    wrong, stands_for = graph.cover_wrong_pairs(facts, limit)
+    truths, scores = score(Segments.from_matrix(facts[:, 2:])), score(wrong)
+    truths = truths - stands_for.log().to(truths)
+    return (ragged_logsumexp(scores, wrong.to(scores.device), truths) - truths).sum()

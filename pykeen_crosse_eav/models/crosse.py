@@ -1,0 +1,51 @@
+"""CrossE."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from pykeen.triples import CoreTriplesFactory
+
+from ..data.schema import Schema
+from .base import QueryModel
+from .interactions import FastCrossEInteraction
+
+
+class FastCrossE(QueryModel):
+    """CrossE, scored by matrix products. It loads the state of PyKEEN's ``CrossE``, and then scores as that does.
+
+    The score is that of :class:`FastCrossEInteraction`. Like a stock model, it treats attributes as links.
+
+    ---
+    citation:
+        author: Zhang
+        year: 2019
+        link: https://arxiv.org/abs/1903.04750
+    """
+
+    hpo_default: ClassVar[Mapping[str, Any]] = {
+        "embedding_dim": {"type": int, "low": 64, "high": 320, "q": 64},
+        "dropout": {"type": float, "low": 0.0, "high": 0.6, "q": 0.1},
+        "input_dropout": {"type": float, "low": 0.0, "high": 0.5, "q": 0.1},
+        "cubic_weight": {"type": float, "low": 1e-4, "high": 1e-1, "log": True},
+    }
+
+    def __init__(
+        self,
+        *,
+        triples_factory: CoreTriplesFactory,
+        embedding_dim: int = 100,
+        crossover: bool = True,
+        dropout: float = 0.5,
+        input_dropout: float = 0.0,
+        cubic_weight: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        """Make the model. ``crossover=False`` gives CrossE_S. Other arguments go to :class:`QueryModel`."""
+        super().__init__(
+            triples_factory=triples_factory,
+            schema=Schema.from_factory(triples_factory, attributes=[]),
+            interaction=FastCrossEInteraction(embedding_dim, crossover, dropout, input_dropout),
+            embedding_dim=embedding_dim,
+            cubic_weight=cubic_weight,
+            **kwargs,
+        )

@@ -1,0 +1,190 @@
+"""Every score, stated once: a query made from two parts of a triple, compared with a candidate."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import torch
+from class_resolver import ClassResolver
+from pykeen.nn.modules import Interaction
+from torch import Tensor, nn
+
+from ..errors import require, require_counts, require_numbers
+from ..kernels.comparison import Comparison, onto_hyperplane
+from ..kernels.elementwise import dropout
+from ..kernels.grouped import project
+from .tables import Initializer, identity, near_zero, wide_uniform
+
+#: One representation, or a tuple with one for each entry of ``relation_shape``.
+Relation = Any
+
+
+def distance(p: int = 1, power_norm: bool = False, scale: float = 1.0, bias: float = 0.0) -> Comparison:
+    """Return the comparison ``bias - scale * |q - c|_p``, with the norm raised to ``p`` if ``power_norm``."""
+    require(p in (1, 2), "The norm (scoring_fct_norm)", p, "1 or 2")
+    require_numbers(above=True, scale=scale)
+    require_numbers(-1e3, 1e3, bias=bias)
+    return Comparison("l1" if p == 1 else "squared_l2" if power_norm else "l2", float(scale), float(bias))
+
+
+class LinkInteraction(Interaction, ABC):
+    """The link score ``comparison(query(h, r), candidate(t, r))``.
+
+    A subclass needs only :meth:`query`. Training, ranking and prediction all derive from it. Vectors have shape
+    ``(..., d)`` and broadcast. Matrices must be applied with :func:`~pykeen_crosse_eav.kernels.grouped.project`.
+    """
+
+    #: How the entities start, and each of the relation's representations.
+    entity_initializer: ClassVar[Initializer] = staticmethod(near_zero)
+    relation_initializers: ClassVar[Sequence[Initializer]] = (near_zero,)
+    #: A special case that this interaction equals at its start, and that a warm start trains in its place.
+    starts_as: ClassVar[type["LinkInteraction"] | None] = None
+
+    def __init__(self, comparison: Comparison) -> None:
+        super().__init__()
+        self.comparison = comparison
+
+    @classmethod
+    def for_model(cls, embedding_dim: int, comparison: Comparison, **kwargs: Any) -> "LinkInteraction":
+        """Make the interaction from a model's dimension and its choice of distance."""
+        return cls(comparison, **kwargs)
+
+    @abstractmethod
+    def query(self, h: Tensor, r: Relation) -> Tensor:
+        """Return the vector that is compared with the tail."""
+
+    def candidate(self, t: Tensor, r: Relation) -> Tensor:
+        """Return the tail as the relation sees it."""
+        return t
+
+    @property
+    def maps_candidates(self) -> bool:
+        """Whether tails must pass through :meth:`candidate`, once for each relation."""
+        return type(self).candidate is not LinkInteraction.candidate
+
+    def head_query(self, r: Relation, t: Tensor) -> Tensor | None:
+        """Return a vector that gives the same score when compared with the stored head, if there is one."""
+        return None
+
+    def relation_query(self, h: Tensor, t: Tensor) -> Tensor | None:
+        """Return a vector that gives the same score when compared with the stored relation, if there is one."""
+        return None
+
+    def forward(self, h: Tensor, r: Relation, t: Tensor) -> Tensor:
+        return self.comparison(self.query(h, r), self.candidate(t, r))
+
+    def extra_repr(self) -> str:
+        return repr(self.comparison)
+
+
+class TransELink(LinkInteraction):
+    """TransE (Bordes et al., 2013): ``b - |h + r - t|``."""
+
+    def query(self, h: Tensor, r: Relation) -> Tensor:
+        return h + r
+
+    def head_query(self, r: Relation, t: Tensor) -> Tensor:
+        return t - r
+
+    def relation_query(self, h: Tensor, t: Tensor) -> Tensor:
+        return t - h
+
+
+class TransRLink(LinkInteraction):
+    """TransR (Lin et al., 2015): ``b - |h M_r + r - t M_r|``. Unlike PyKEEN's, it does not clamp the projections."""
+
+    relation_shape = ("d", "dd")
+    relation_initializers = (near_zero, identity)
+    starts_as = TransELink
+
+    def query(self, h: Tensor, r: Relation) -> Tensor:
+        return project(h, r[1]) + r[0]
+
+    def candidate(self, t: Tensor, r: Relation) -> Tensor:
+        return project(t, r[1])
+
+
+class FastCrossEInteraction(LinkInteraction):
+    """CrossE (Zhang et al., 2019): ``tanh(c_r * h + c_r * h * r + b) . t``, where r is the pair ``(r, c_r)``.
+
+    Without ``crossover`` it is the ablation CrossE_S, ``tanh(h + r + b) . t``, reconstructed from the paper's prose.
+    The score is the logit: the paper's sigmoid saturates and makes ties. One bias serves all relations, as in PyKEEN,
+    where the authors' code gives the inverse relations their own.
+    """
+
+    entity_initializer = staticmethod(wide_uniform)
+    relation_initializers = (wide_uniform, wide_uniform)
+
+    def __init__(
+        self, embedding_dim: int = 100, crossover: bool = True, dropout: float = 0.5, input_dropout: float = 0.0
+    ) -> None:
+        """Make the interaction. ``dropout`` follows the tanh, and ``input_dropout``, our addition, acts on h."""
+        super().__init__(Comparison("dot"))
+        require_counts(embedding_dim=embedding_dim)
+        require_numbers(below=1, dropout=dropout, input_dropout=input_dropout)
+        self.crossover, self.dropout, self.input_dropout = crossover, dropout, input_dropout
+        self.relation_shape = ("d", "d") if crossover else ("d",)
+        self.bias = nn.Parameter(torch.zeros(embedding_dim))
+
+    @classmethod
+    def for_model(cls, embedding_dim: int, comparison: Comparison, **kwargs: Any) -> LinkInteraction:
+        return cls(embedding_dim, **kwargs)
+
+    def reset_parameters(self) -> None:
+        nn.init.zeros_(self.bias)
+
+    def query(self, h: Tensor, r: Relation) -> Tensor:
+        h = dropout(h, self.input_dropout, self.training)
+        combined = torch.addcmul(self.bias, h, torch.addcmul(r[1], r[1], r[0])) if self.crossover else h + r + self.bias
+        return dropout(combined.tanh(), self.dropout, self.training)
+
+    def extra_repr(self) -> str:
+        return f"crossover={self.crossover}, dropout={self.dropout}, input_dropout={self.input_dropout}"
+
+
+#: Resolves a model's ``link_interaction``, given by name or by class.
+link_resolver: ClassResolver[LinkInteraction] = ClassResolver(
+    [TransELink, TransRLink], base=LinkInteraction, suffix="Link", synonyms={"crosse": FastCrossEInteraction}
+)
+
+
+class KREARInteraction(Interaction):
+    """KR-EAR's attribute score (Lin, Liu and Sun, 2016): ``b - |tanh(e W_a + b_a) - v|``.
+
+    The head is e ``(..., d)``, the relation is W_a ``(..., d, e)`` with b_a ``(..., e)``, and the tail is v
+    ``(..., e)``. The arguments are those of :func:`distance`.
+    """
+
+    entity_shape: Sequence[str] = ("d", "e")
+    relation_shape = ("de", "e")
+    _head_indices: Sequence[int] = (0,)
+    _tail_indices = (1,)
+
+    def __init__(self, p: int = 1, power_norm: bool = False, scale: float = 1.0, bias: float = 7.0) -> None:
+        super().__init__()
+        self.comparison = distance(p, power_norm, scale, bias)
+
+    def query(self, h: Any, r: Relation) -> tuple[Tensor, Tensor | None]:
+        """Return the entity in the space of values, and the unit normal along which it sees values projected."""
+        return (project(h, r[0]) + r[1]).tanh(), None
+
+    def forward(self, h: Any, r: Relation, t: Tensor) -> Tensor:
+        query, normal = self.query(h, r)
+        return self.comparison(query, t if normal is None else onto_hyperplane(t, normal))
+
+    def extra_repr(self) -> str:
+        return repr(self.comparison)
+
+
+class KGEEAVInteraction(KREARInteraction):
+    """KGE-EAV's attribute score (Lyu and Yu): KR-EAR's, with v projected to ``v - (w_e . v) w_e``.
+
+    The head is the pair of e and w_e ``(..., e)``, which is scaled to unit length here. The formula is reconstructed
+    from the paper's prose.
+    """
+
+    entity_shape = ("d", "e", "e")
+    _head_indices = (0, 2)
+
+    def query(self, h: Any, r: Relation) -> tuple[Tensor, Tensor | None]:
+        return super().query(h[0], r)[0], nn.functional.normalize(h[1], dim=-1)

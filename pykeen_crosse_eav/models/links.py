@@ -1,0 +1,143 @@
+"""Score a batch of links against candidates, by the fastest route that its interaction allows."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..kernels.elementwise import ball_excess, cubic_sum
+from ..kernels.pairwise import compare_pairwise
+from ..kernels.ragged import compare_aligned, compare_ragged
+from ..kernels.segments import Segments
+from .interactions import LinkInteraction
+from .tables import Table
+
+HEAD, RELATION, TAIL = range(3)
+#: Where each candidate needs a vector of its own, rows are taken in blocks of about this many numbers.
+_BLOCK = 2**21
+
+
+class LinkSpace(NamedTuple):
+    """An interaction with the tables that it reads, and the weights of their penalties."""
+
+    interaction: LinkInteraction
+    entities: Table
+    relations: Sequence[Table]
+    constraint_weight: float
+    cubic_weight: float
+
+    def table(self, column: int) -> Table:
+        """Return the table that a direct query for this column is compared with."""
+        return self.relations[0] if column == RELATION else self.entities
+
+    def look_up(self, column: int, ids: Tensor) -> Any:
+        """Return what the interaction takes for these ids of a column."""
+        if column != RELATION:
+            return self.entities(ids)
+        parts = tuple(table.look_up(ids) for table in self.relations)
+        return parts if len(parts) > 1 else parts[0]
+
+
+class LinkBatch:
+    """``(b, 3)`` link rows on the CPU. Each of their vectors is made once, when it is first needed.
+
+    The column that a method scores candidates for is never read.
+    """
+
+    def __init__(self, space: LinkSpace, rows: Tensor) -> None:
+        self.space, self.rows = space, rows
+        self.interaction, self.comparison = space.interaction, space.interaction.comparison
+        self._parts: dict[int, Any] = {}
+
+    def part(self, column: int) -> Any:
+        """Return a column's representations, with vectors of shape ``(b, 1, d)``."""
+        if column not in self._parts:
+            self._parts[column] = self.space.look_up(column, self.rows[:, column : column + 1])
+        return self._parts[column]
+
+    @functools.cached_property
+    def _left(self) -> Tensor:
+        return self.interaction.query(self.part(HEAD), self.part(RELATION))
+
+    @functools.cached_property
+    def _right(self) -> Tensor:
+        return self.interaction.candidate(self.part(TAIL), self.part(RELATION))
+
+    def direct_query(self, column: int) -> Tensor | None:
+        """Return ``(b, d)`` vectors to compare with the column's stored vectors, if the interaction has such."""
+        if column == TAIL:
+            query = None if self.interaction.maps_candidates else self._left
+        elif column == HEAD:
+            query = self.interaction.head_query(self.part(RELATION), self.part(TAIL))
+        else:
+            query = self.interaction.relation_query(self.part(HEAD), self.part(TAIL))
+        return None if query is None else query.squeeze(1)
+
+    def score(self) -> Tensor:
+        """Score the rows themselves: ``(b,)``."""
+        return compare_aligned(self.comparison, self._left.squeeze(1), self._right).squeeze(1)
+
+    def _anchor(self, column: int) -> Tensor:
+        return (self._left if column == TAIL else self._right).squeeze(1)
+
+    def _map(self, column: int, entities: Tensor, relation: Any) -> Tensor:
+        return (self.interaction.candidate if column == TAIL else self.interaction.query)(entities, relation)
+
+    def score_own(self, column: int, ids: Tensor) -> Tensor:
+        """Score each row with its own ``(b, k)`` candidates in a column: ``(b, k)``."""
+        if (query := self.direct_query(column)) is not None:
+            lists = Segments.from_matrix(ids).to(query.device)
+            return compare_ragged(self.comparison, query, self.space.table(column).weight, lists).view(ids.shape)
+        candidates = self.space.look_up(column, ids)
+        if column != RELATION:
+            return compare_aligned(
+                self.comparison, self._anchor(column), self._map(column, candidates, self.part(RELATION))
+            )
+        left = self.interaction.query(self.part(HEAD), candidates)
+        right = self.interaction.candidate(self.part(TAIL), candidates)
+        if right.shape[1] == 1:
+            return compare_aligned(self.comparison, right.squeeze(1), left)
+        return compare_aligned(self.comparison, left.flatten(0, 1), right.flatten(0, 1).unsqueeze(1)).view(ids.shape)
+
+    def score_shared(self, column: int, ids: Tensor | None = None) -> Tensor:
+        """Score every row with the same ``(k,)`` candidates in a column, or with all: ``(b, k)``."""
+        table = self.space.table(column)
+        if (query := self.direct_query(column)) is not None:
+            return compare_pairwise(self.comparison, query, table(ids))
+        if column == RELATION:
+            ids = torch.arange(table.max_id) if ids is None else ids
+            blocks = self.rows.split(max(1, _BLOCK // max(1, len(ids) * table.shape[0])))
+            return torch.cat(
+                [LinkBatch(self.space, rows).score_own(column, ids.expand(len(rows), -1)) for rows in blocks]
+            )
+        # The candidates look different to each relation, so rows are grouped by relation.
+        relations, order = self.rows[:, RELATION].sort(stable=True)
+        distinct, sizes = relations.unique_consecutive(return_counts=True)
+        entities, anchors = table(ids), self._anchor(column)
+        groups = [
+            compare_pairwise(
+                self.comparison, group, self._map(column, entities, self.space.look_up(RELATION, relation))
+            )
+            for relation, group in zip(distinct.split(1), anchors[order].split(sizes.tolist()), strict=False)
+        ]
+        if len(groups) <= 1:
+            return groups[0] if groups else anchors.new_empty(0, len(entities))
+        return (
+            torch.cat(groups) if torch.equal(relations, self.rows[:, RELATION]) else torch.cat(groups)[order.argsort()]
+        )
+
+    def penalty(self) -> Tensor | float:
+        """Sum the penalties of the vectors that the batch has used so far."""
+        parts = [part if isinstance(part, tuple) else (part,) for part in self._parts.values()]
+        total: Tensor | float = 0.0
+        if self.space.constraint_weight:
+            bounded = [part[0] for part in parts]
+            if self.interaction.maps_candidates and len(parts) == 3:
+                bounded += [self.interaction.candidate(self.part(HEAD), self.part(RELATION)), self._right]
+            total = self.space.constraint_weight * sum(map(ball_excess, bounded))
+        if self.space.cubic_weight:
+            vectors = [vector for part in parts for vector in part if isinstance(vector, Tensor)]
+            total = total + self.space.cubic_weight * sum(map(cubic_sum, vectors))
+        return total

@@ -1,0 +1,46 @@
+"""Embedding tables that the kernels can read and train row by row."""
+
+from collections.abc import Callable
+
+import torch
+from pykeen.nn.representation import Embedding
+from torch import Tensor
+
+from ..kernels.grouped import Matrices
+from ..kernels.ragged import gather_rows
+
+Initializer = Callable[[Tensor], Tensor]
+
+
+def near_zero(weights: Tensor) -> Tensor:
+    """Start vectors of n numbers with a standard deviation of 1 / n, as KR-EAR does."""
+    return torch.randn_like(weights) / weights.shape[-1]
+
+
+def identity(weights: Tensor) -> Tensor:
+    """Start each matrix as the identity."""
+    return torch.eye(*weights.shape[1:]).to(weights).expand_as(weights).clone()
+
+
+def wide_uniform(weights: Tensor) -> Tensor:
+    """Start vectors of d numbers uniformly in ±6 / √d, as CrossE does."""
+    bound = 6 / weights.shape[-1] ** 0.5
+    return torch.empty_like(weights).uniform_(-bound, bound)
+
+
+class Table(Embedding):
+    """An embedding whose gradient is written only to the rows that were read."""
+
+    @property
+    def weight(self) -> Tensor:
+        """All rows, each flattened."""
+        return self._embeddings.weight
+
+    def _plain_forward(self, indices: Tensor | None = None) -> Tensor:
+        weight = self.weight
+        rows = weight if indices is None else gather_rows(weight, indices.to(weight.device))
+        return rows if len(self.shape) == 1 else rows.unflatten(-1, self.shape)
+
+    def look_up(self, ids: Tensor) -> Tensor | Matrices:
+        """Return these rows. Matrices are only referred to, for :func:`project` to group by."""
+        return Matrices(self.weight, ids.to(self.weight.device)) if len(self.shape) == 2 else self(ids)
