@@ -1,6 +1,15 @@
+import os
+import pathlib
+import tempfile
+
+# Before PyKEEN is imported, so that no test reads or writes the user's own data folder.
+os.environ["PYKEEN_HOME"] = tempfile.mkdtemp(prefix="pykeen-home-")
+
 import pytest
 import torch
 from hypothesis import settings
+
+import pykeen_crosse_eav as eav
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -9,3 +18,21 @@ settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def _seed():
     torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def benchmark_data():
+    folder = pathlib.Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("The benchmark data is not beside the checkout.")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def people():
+    return eav.People(600)
+
+
+@pytest.fixture(scope="session")
+def predictor(people):
+    return eav.fit(people, epochs=20, use_tqdm=False)

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pykeen_crosse_eav.kernels.comparison import Comparison
-from pykeen_crosse_eav.kernels.elementwise import ball_excess, cubic_sum, dropout
+from pykeen_crosse_eav.kernels.draws import UnknownSampler, cover_unknown
+from pykeen_crosse_eav.kernels.elementwise import ball_excess, ball_excess_of_rows, cubic_sum, dropout
 from pykeen_crosse_eav.kernels.gradients import gradients_in_place, touched_rows
 from pykeen_crosse_eav.kernels.grouped import Matrices, project
 from pykeen_crosse_eav.kernels.known import Known
@@ -18,6 +19,7 @@ from pykeen_crosse_eav.kernels.ragged import compare_ragged, gather_rows, weight
 from pykeen_crosse_eav.kernels.ranks import count_ranks
 from pykeen_crosse_eav.kernels.segments import Segments, offsets_of
 from pykeen_crosse_eav.kernels.softmax import SharedNegatives, ragged_logsumexp, shared_logsumexp
+from pykeen_crosse_eav.kernels.translations import compare_translations
 
 FORMULAS = {
     "dot": lambda q, c: 0.5 + 1.5 * (q * c).sum(-1),
@@ -67,6 +69,30 @@ def test_pairwise(measure, dim):
     )
     if dim > 1:  # On a line, some points nearly coincide, and the root magnifies the error of a matrix product.
         assert_matches(lambda q, c: compare_pairwise(comparison, q, c), plain, queries, candidates)
+
+
+@pytest.mark.parametrize("measure", ["l1", "l2", "squared_l2"])
+@dims
+def test_translations(measure, dim):
+    triples = torch.stack([torch.randint(40, (33,)), torch.randint(19, (33,)), torch.randint(40, (33,))], dim=1)
+    tails, heads, relations = torch.randint(40, (33, 4)), torch.randint(40, (33, 2)), torch.randint(19, (33, 3))
+
+    def plain(entities, links):
+        h, r, t, formula = entities[triples[:, :1]], links[triples[:, 1:2]], entities[triples[:, 2:]], FORMULAS[measure]
+        variants = [(h + r, t), (h + r, entities[tails]), (entities[heads] + r, t), (h + links[relations], t)]
+        return torch.cat([formula(*pair) for pair in variants], dim=1)
+
+    def fast(entities, links):
+        comparison = Comparison(measure, 1.5, 0.5)
+        return compare_translations(comparison, entities.float(), links.float(), triples, (tails, heads, relations))
+
+    assert_matches(fast, plain, torch.randn(40, dim), torch.randn(19, dim))
+
+
+def test_ball_excess_of_rows():
+    ids = torch.randint(30, (21, 2))
+    plain = lambda table: (table[ids].square().sum(-1) - 1).relu().sum()  # noqa: E731
+    assert_matches(lambda table: ball_excess_of_rows(table, ids), plain, torch.randn(30, 70) / 70**0.5)
 
 
 @measures
@@ -204,13 +230,22 @@ def test_nan_survives(measure):
 @given(st.lists(st.sets(st.integers(0, 11)), min_size=1, max_size=6))
 def test_draws_cover_exactly_the_unknown(sets):
     known = known_from(sets)
-    drawn, possible = known.draw_unknown(12, 400)
-    every, stands_for = known.cover_unknown(12, 12)
-    some, weights = known.cover_unknown(12, 3)
+    rows = known.places()
+    sampler = UnknownSampler.make(
+        Segments(torch.zeros_like(rows.items), rows.offsets),
+        known.answers,
+        Segments.from_matrix(torch.arange(12)[None]),
+    )
+    drawn, possible = sampler.draw(torch.arange(len(sets)), torch.zeros(len(sets), dtype=torch.long), 4000)
+    every, stands_for = cover_unknown(known, 12, 12)
+    some, weights = cover_unknown(known, 12, 3)
     for row, answers in enumerate(sets):
         unknown = set(range(12)) - answers
         assert bool(possible[row]) == bool(unknown)
-        assert not unknown or set(drawn[row].tolist()) == unknown
+        if unknown:
+            shares = [(answer in unknown) / len(unknown) for answer in range(12)]
+            assert set(drawn[row].tolist()) == unknown
+            assert (drawn[row].bincount(minlength=12) / 4000).tolist() == pytest.approx(shares, abs=0.035)
         assert every.select(torch.tensor([row])).items.tolist() == sorted(unknown)
         sample = some.select(torch.tensor([row])).items.tolist()
         assert set(sample) <= unknown

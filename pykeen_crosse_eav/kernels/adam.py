@@ -8,7 +8,7 @@ from numba import prange
 from torch import Tensor
 
 from . import simd
-from .launch import helper, is_native, kernel, share
+from .launch import helper, is_native, kernel, owner
 from .simd import LANES, full, load, prefetch_row, store
 
 Array = np.ndarray
@@ -45,14 +45,18 @@ def _update(
 ) -> None:
     for part in prange(parts):
         step = AdamStep(constants[0], constants[1], constants[2], constants[3], constants[4])
-        first, last = share(len(rows), part, parts)
-        for place in range(first, last):
-            ahead = rows[min(place + 4, last - 1)]
+        own, count = np.empty(len(rows), dtype=np.int64), 0
+        for row in rows:
+            own[count] = row
+            # Rows of matrices are few and long, and their gradients have no owner.
+            count += (owner(row, parts) if weights.shape[1] < 1024 else row % parts) == part
+        for place in range(count):
+            ahead = own[min(place + 4, count - 1)]
             prefetch_row(weights, ahead)
             prefetch_row(gradients, ahead)
             prefetch_row(means, ahead)
             prefetch_row(squares, ahead)
-            _update_row(step, weights, gradients, means, squares, rows[place])
+            _update_row(step, weights, gradients, means, squares, own[place])
 
 
 def adam_(

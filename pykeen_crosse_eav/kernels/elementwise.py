@@ -8,9 +8,12 @@ from numba import prange
 from torch import Tensor
 
 from . import simd
-from .known import draw_seed, random_bits
+from .comparison import Comparison
+from .draws import draw_seed, random_bits
 from .launch import helper, is_native, kernel, share
-from .simd import LANES, full, load, store
+from .ragged import compare_ragged
+from .segments import Segments
+from .simd import LANES, full, load
 
 Array = np.ndarray
 
@@ -50,39 +53,38 @@ def dropout(inputs: Tensor, rate: float, training: bool) -> Tensor:
 
 
 @helper
-def _penalise_row(cubic: bool, vectors: Array, row: int, slopes: Array) -> float:
-    dim = vectors.shape[1]
+def _penalty_of(cubic: bool, vectors: Array, row: int) -> float:
     lanes = full(0)
-    for at in range(0, dim, LANES):
-        x = load(vectors, row, at, dim - at)
+    for at in range(0, vectors.shape[1], LANES):
+        x = load(vectors, row, at, vectors.shape[1] - at)
         lanes = lanes + (x * x * simd.absolute(x) if cubic else x * x)
     penalty = simd.total(lanes) if cubic else simd.total(lanes) - np.float32(1)
-    for at in range(0, dim, LANES):
-        x = load(vectors, row, at, dim - at)
-        store(slopes, row, at, dim - at, 3.0 * x * simd.absolute(x) if cubic else x * (2.0 if penalty > 0 else 0.0))
     return np.float32(0) if penalty < 0 else penalty
 
 
 @kernel
-def _penalise(parts: int, cubic: bool, vectors: Array, penalties: Array, slopes: Array) -> None:
+def _penalise(parts: int, cubic: bool, vectors: Array, penalties: Array) -> None:
     for part in prange(parts):
         first, last = share(len(vectors), part, parts)
         for row in range(first, last):
-            penalties[row] = _penalise_row(cubic, vectors, row, slopes)
+            penalties[row] = _penalty_of(cubic, vectors, row)
 
 
 class _Penalty(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, vectors: Tensor, cubic: bool) -> Tensor:
-        penalties, slopes = torch.empty(vectors.shape[:-1]), torch.empty(vectors.shape)
-        dim = vectors.shape[-1]
-        _penalise(cubic, vectors.contiguous().view(-1, dim), penalties.view(-1), slopes.view(-1, dim))
-        ctx.save_for_backward(slopes)
+        penalties = torch.empty(*vectors.shape[:-1], 1)
+        _penalise(cubic, vectors.contiguous().view(-1, vectors.shape[-1]), penalties.view(-1))
+        ctx.save_for_backward(vectors, penalties)
+        ctx.cubic = cubic
         return penalties.sum()
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
-        return ctx.saved_tensors[0] * upstream, None
+        vectors, penalties = ctx.saved_tensors
+        if ctx.cubic:
+            return vectors.abs().mul_(vectors).mul_(3 * upstream), None
+        return vectors * (penalties.sign() * (2 * upstream)), None
 
 
 def ball_excess(vectors: Tensor) -> Tensor:
@@ -90,6 +92,16 @@ def ball_excess(vectors: Tensor) -> Tensor:
     if is_native(vectors):
         return _Penalty.apply(vectors, False)
     return (vectors.square().sum(dim=-1) - 1).relu().sum()
+
+
+def ball_excess_of_rows(table: Tensor, ids: Tensor) -> Tensor:
+    """Return ``ball_excess(table[ids])`` without copying the rows: a norm is a distance from zero."""
+    lists = Segments(ids.reshape(-1).contiguous(), torch.arange(9) * ids.numel() // 8).to(table.device)
+    return (
+        (compare_ragged(Comparison("squared_l2", -1, -1), table.new_zeros(8, table.shape[1]), table, lists))
+        .relu()
+        .sum()
+    )
 
 
 def cubic_sum(vectors: Tensor) -> Tensor:

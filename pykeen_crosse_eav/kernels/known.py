@@ -1,4 +1,4 @@
-"""Search sorted lists of known answers: to look one up, to avoid them, or to mask them."""
+"""Search sorted lists of known answers: to look one up, or to mask them."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from numba import prange
 from torch import Tensor
 
 from .launch import helper, kernel, share
-from .segments import Segments, offsets_of
+from .segments import Segments
 from .simd import full, store
 
 Array = np.ndarray
@@ -54,49 +54,6 @@ def _find(parts: int, answers: Array, starts: Array, stops: Array, items: Array,
         for row in range(first, last):
             for i in range(offsets[row], offsets[row + 1]):
                 out[i] = find_sorted(answers, starts[row], stops[row], items[i])
-
-
-@helper
-def _nth_unknown(answers: Array, start: int, count: int, n: int) -> int:
-    # Below answers[start + j] lie answers[start + j] - j unknown numbers. Count the answers that n must skip.
-    skipped = 0
-    while count > 0:
-        half = count >> 1
-        passed = answers[start + skipped + half] - (skipped + half) <= n
-        skipped += passed * (count - half)
-        count = half
-    return n + skipped
-
-
-@helper
-def random_bits(seed: int, index: int) -> np.uint64:
-    """Return output number ``index`` of the SplitMix64 generator, which needs none of the outputs before it."""
-    bits = np.uint64(seed) + np.uint64(index + 1) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
-
-
-def draw_seed() -> int:
-    """Draw a kernel's seed from torch's generator, which PyKEEN seeds and checkpoints."""
-    return int(torch.randint(2**62, ()))
-
-
-@kernel
-def _draw(
-    parts: int, seed: int, stratified: bool, answers: Array, starts: Array, stops: Array, unknown: Array,
-    offsets: Array, out: Array,
-) -> None:  # fmt: skip
-    for part in prange(parts):
-        first, last = share(len(starts), part, parts)
-        for row in range(first, last):
-            start, known, draws = starts[row], stops[row] - starts[row], offsets[row + 1] - offsets[row]
-            stratum = unknown[row] / max(draws, 1)
-            for draw in range(draws):
-                place = offsets[row] + draw
-                uniform = (random_bits(seed, place) >> np.uint64(32)) * 2.0**-32
-                n = np.int64((draw + uniform) * stratum if stratified else uniform * unknown[row])
-                out[place] = _nth_unknown(answers, start, known, min(n, unknown[row] - 1)) if unknown[row] else 0
 
 
 @kernel
@@ -152,28 +109,6 @@ class Known(NamedTuple):
     def contains(self, wanted: Tensor) -> Tensor:
         """Tell whether row ``i`` knows ``wanted[i]``."""
         return self.find(Segments.from_matrix(wanted.unsqueeze(1))) >= 0
-
-    def draw_unknown(self, sizes: Tensor | int, draws: int) -> tuple[Tensor, Tensor]:
-        """Draw uniformly and independently among the numbers below each row's size that it does not know.
-
-        :returns: the ``(rows, draws)`` numbers, and which rows had any to draw from. The others hold zeros.
-        """
-        unknown, rows = sizes - self.counts, len(self.starts)
-        drawn = torch.empty(rows * draws, dtype=torch.long)
-        _draw(draw_seed(), False, *self, unknown, torch.arange(rows + 1) * draws, drawn)
-        return drawn.view(rows, draws), unknown > 0
-
-    def cover_unknown(self, sizes: Tensor | int, limit: int) -> tuple[Segments, Tensor]:
-        """List the unknown numbers below each row's size, or an even sample of ``limit`` where there are more.
-
-        :returns: the lists, and for each row how many numbers one listed number stands for.
-        """
-        unknown = sizes - self.counts
-        lengths = unknown.clamp_max(limit)
-        offsets = offsets_of(lengths)
-        drawn = torch.empty(int(offsets[-1]), dtype=torch.long)
-        _draw(draw_seed(), True, *self, unknown, offsets, drawn)
-        return Segments(drawn, offsets), unknown.clamp_min(1) / lengths.clamp_min(1)
 
     def mask_(self, scores: Tensor, columns: Tensor) -> Tensor:
         """Set ``scores[i, j]`` to minus infinity where row ``i`` knows ``columns[j]``. The columns are distinct."""

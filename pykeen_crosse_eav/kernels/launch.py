@@ -36,6 +36,12 @@ def share(total: int, part: int, parts: int) -> tuple[int, int]:
     return total * numba.int64(part) // parts, total * (numba.int64(part) + 1) // parts
 
 
+@helper
+def owner(row: int, parts: int) -> int:
+    """Return the thread that writes a table row. It is the same in every kernel, so the row stays in its cache."""
+    return ((row >> 3) * 157 & 255) * parts >> 8
+
+
 def is_native(*tensors: Tensor | None) -> bool:
     """Tell whether the kernels can read these tensors. Others take the plain torch formulas."""
     return all(tensor is None or (tensor.is_cpu and tensor.dtype == torch.float32) for tensor in tensors)
@@ -57,7 +63,8 @@ def _as_array(value: Any) -> Any:
         return value
     if not value.is_contiguous():
         raise ValueError("Kernels take contiguous tensors only.")
-    value = value.detach()
+    if value.requires_grad:
+        value = value.detach()
     return (value.view(torch.uint16) if value.dtype == torch.bfloat16 else value).numpy()
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from . import simd
 from .comparison import PRODUCT, Comparison, add_term, onto_hyperplane, term_slope
 from .gradients import gradient_target
-from .launch import helper, is_native, kernel
+from .launch import helper, is_native, kernel, owner
 from .segments import Segments
 from .simd import WIDE, full_wide, load_wide, prefetch_row, store
 
@@ -128,7 +128,7 @@ def _push_part(
             while offsets[row + 1] <= scanned:
                 row += 1
             queue[queued, 0], queue[queued, 1] = scanned, row
-            queued += ((items[scanned] >> 3) * 157 & 255) * parts >> 8 == part
+            queued += owner(items[scanned], parts) == part
             scanned += 1
         for place in range(queued):
             prefetch_row(to_table, items[queue[min(place + _LOOKAHEAD, queued - 1), 0]])
@@ -179,7 +179,8 @@ def ragged_gradients(
     """Return the gradients of ``sum(weights * sums)`` by the queries, the table and the normals."""
     to_queries, tilts = torch.empty_like(queries), torch.empty_like(heights)
     to_normals = to_queries if normals is None else torch.empty_like(normals)
-    _pull(term, queries, table, normals, *lists, weights, heights, tilts, to_queries, to_normals)
+    if queries.requires_grad or normals is not None:
+        _pull(term, queries, table, normals, *lists, weights, heights, tilts, to_queries, to_normals)
     to_table = None
     if table.requires_grad:
         to_table = _table_gradient(term, queries, table, lists, weights, normals, heights, tilts)

@@ -1,5 +1,6 @@
 """Lists of different lengths, one for each row of a batch."""
 
+import itertools
 from typing import NamedTuple
 
 import torch
@@ -9,6 +10,12 @@ from torch import Tensor
 def offsets_of(lengths: Tensor) -> Tensor:
     """Return where each of ``n`` consecutive lists starts, and where the last one stops: ``(n + 1,)``."""
     return torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
+
+
+def blocks_of(costs: Tensor, budget: int) -> list[slice]:
+    """Cut rows into consecutive blocks. None costs more than the budget and its first row."""
+    sizes = (costs.cumsum(0) // budget).unique_consecutive(return_counts=True)[1]
+    return [slice(start, stop) for start, stop in itertools.pairwise(offsets_of(sizes).tolist())]
 
 
 class Segments(NamedTuple):

@@ -1,0 +1,154 @@
+"""Draw answers that a query does not have."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+
+from .known import Known, find_sorted, lower_bound
+from .launch import helper, kernel, share
+from .segments import Segments, offsets_of
+
+Array = np.ndarray
+
+
+@helper
+def random_bits(seed: int, index: int) -> np.uint64:
+    """Return output number ``index`` of the SplitMix64 generator, which needs none of the outputs before it."""
+    bits = np.uint64(seed) + np.uint64(index + 1) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+def draw_seed() -> int:
+    """Draw a kernel's seed from torch's generator, which PyKEEN seeds and checkpoints."""
+    return int(torch.randint(2**62, ()))
+
+
+@helper
+def _below(bits: np.uint64, size: int) -> int:
+    """Scale the upper half of 64 random bits to a number below ``size``."""
+    return np.int64((bits >> np.uint64(32)) * np.uint64(size) >> np.uint64(32))
+
+
+@helper
+def _nth_unknown(answers: Array, start: int, count: int, n: int) -> int:
+    # Below answers[start + j] lie answers[start + j] - j unknown numbers. Count the answers that n must skip.
+    skipped = 0
+    while count > 0:
+        half = count >> 1
+        passed = answers[start + skipped + half] - (skipped + half) <= n
+        skipped += passed * (count - half)
+        count = half
+    return n + skipped
+
+
+@kernel
+def _cover(
+    parts: int, seed: int, answers: Array, starts: Array, stops: Array, unknown: Array, offsets: Array, out: Array
+) -> None:
+    for part in prange(parts):
+        first, last = share(len(starts), part, parts)
+        for row in range(first, last):
+            draws, passed = offsets[row + 1] - offsets[row], starts[row]
+            stratum = unknown[row] / max(draws, 1)
+            for draw in range(draws):
+                n = draw
+                if draws < unknown[row]:
+                    uniform = (random_bits(seed, offsets[row] + draw) >> np.uint64(32)) * 2.0**-32
+                    n = min(np.int64((draw + uniform) * stratum), unknown[row] - 1)
+                while passed < stops[row] and answers[passed] <= n + passed - starts[row]:
+                    passed += 1
+                out[offsets[row] + draw] = n + passed - starts[row]
+
+
+def cover_unknown(known: Known, sizes: Tensor | int, limit: int) -> tuple[Segments, Tensor]:
+    """List the unknown numbers below each row's size, or an even sample of ``limit`` where there are more.
+
+    :returns: the lists, and for each row how many numbers one listed number stands for.
+    """
+    unknown = sizes - known.counts
+    lengths = unknown.clamp_max(limit)
+    offsets = offsets_of(lengths)
+    drawn = torch.empty(int(offsets[-1]), dtype=torch.long)
+    _cover(draw_seed(), *known, unknown, offsets, drawn)
+    return Segments(drawn, offsets), unknown.clamp_min(1) / lengths.clamp_min(1)
+
+
+@helper
+def _sieve_place(sieve: Array, query_bits: np.uint64, answer: int) -> tuple[int, int]:
+    """Return a word of the filter, and up to three of its bits."""
+    bits = (query_bits + np.uint64(answer)) * np.uint64(0x9E3779B97F4A7C15)
+    low = np.int64(bits >> np.uint64(20))
+    return _below(bits, len(sieve)), 1 << (low & 15) | 1 << (low >> 4 & 15) | 1 << (low >> 8 & 15)
+
+
+@kernel
+def _fill_sieve(parts: int, keys: Array, offsets: Array, answers: Array, sieve: Array) -> None:
+    for _ in prange(1):  # Two threads could lose each other's bits.
+        for first in range(len(offsets) - 1):
+            for row in range(offsets[first], offsets[first + 1]):
+                word, mask = _sieve_place(sieve, random_bits(first << 32, keys[row]), answers[row])
+                sieve[word] |= mask
+
+
+@helper
+def _redraw_if_known(
+    keys: Array, offsets: Array, answers: Array, first: int, second: int, size: int, drawn: int, bits: np.uint64
+) -> int:
+    start = lower_bound(keys, offsets[first], offsets[first + 1], second)
+    stop = lower_bound(keys, start, offsets[first + 1], second + 1)
+    if find_sorted(answers, start, stop, drawn) < 0:
+        return drawn
+    unknown = size - (stop - start)
+    return _nth_unknown(answers, start, stop - start, _below(bits << np.uint64(32), unknown)) if unknown else -1
+
+
+@kernel
+def _draw(
+    parts: int, seed: int, keys: Array, offsets: Array, answers: Array, sieve: Array, firsts: Array, seconds: Array,
+    pool: Array, pool_offsets: Array, out: Array, possible: Array,
+) -> None:  # fmt: skip
+    for part in prange(parts):
+        start, stop = share(len(firsts), part, parts)
+        for row in range(start, stop):
+            first, second = firsts[row], seconds[row]
+            own = second if len(pool_offsets) > 2 else 0
+            size, query_bits = pool_offsets[own + 1] - pool_offsets[own], random_bits(first << 32, second)
+            for column in range(out.shape[1]):
+                bits = random_bits(seed, row * out.shape[1] + column)
+                drawn = _below(bits, size) if size else -1
+                word, mask = _sieve_place(sieve, query_bits, drawn)
+                if sieve[word] & mask == mask:
+                    drawn = _redraw_if_known(keys, offsets, answers, first, second, size, drawn, bits)
+                out[row, column] = pool[pool_offsets[own] + drawn] if drawn >= 0 else pool[0]
+                possible[row] = drawn >= 0
+
+
+class UnknownSampler(NamedTuple):
+    """Draws from a pool what a (first, second) query does not know. Known answers are places in the query's pool."""
+
+    #: For each first, the sorted seconds of its rows, and each row's answer.
+    seconds: Segments
+    answers: Tensor
+    #: One list for all queries, or one for each second.
+    pools: Segments
+    #: A Bloom filter of the rows. It clears most draws without the cache misses of a search.
+    sieve: Tensor
+
+    @classmethod
+    def make(cls, seconds: Segments, answers: Tensor, pools: Segments) -> "UnknownSampler":
+        """Make the sampler, with four bytes of filter for each row."""
+        sieve = torch.zeros(2 * len(answers) + 1, dtype=torch.uint16)
+        _fill_sieve(*seconds, answers, sieve)
+        return cls(seconds, answers, pools, sieve)
+
+    def draw(self, firsts: Tensor, seconds: Tensor, draws: int) -> tuple[Tensor, Tensor]:
+        """Draw ``(rows, draws)`` items uniformly and independently, and tell which rows had any to draw from."""
+        drawn, possible = torch.empty(len(firsts), draws, dtype=torch.long), torch.empty(len(firsts), dtype=torch.bool)
+        queries = (firsts.contiguous(), seconds.contiguous())
+        _draw(draw_seed(), *self.seconds, self.answers, self.sieve, *queries, *self.pools, drawn, possible)
+        return drawn, possible

@@ -1,0 +1,240 @@
+"""Paths of one and two steps: list them between two nodes, count them, and follow them from one.
+
+An edge has a *label* below ``stop``, and a twin that runs backwards. A path's *pattern* is ``first * (stop + 1) +
+second``, where the second label of a single step is ``stop``. A *rule* is a label with a pattern that may imply it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+
+from .known import lower_bound
+from .launch import helper, kernel
+from .segments import Segments, offsets_of
+
+Array = np.ndarray
+
+
+class Neighbours(NamedTuple):
+    """Each node's edges, sorted by their other end and then by label."""
+
+    nodes: Tensor
+    offsets: Tensor
+    labels: Tensor
+
+
+class Fans(NamedTuple):
+    """Each node's edges, sorted by label. A fan is those of one node and one label."""
+
+    #: The label of each fan, and each node's range of fans.
+    labels: Tensor
+    offsets: Tensor
+    #: The other end of each edge, and each fan's range of edges.
+    ends: Tensor
+    starts: Tensor
+
+
+@helper
+def _gallop(values: Array, start: int, stop: int, wanted: int) -> int:
+    """Do ``lower_bound``, at a cost that grows with the distance from ``start`` alone."""
+    step = 1
+    while start + step < stop and values[start + step - 1] < wanted:
+        start, step = start + step, 2 * step
+    return lower_bound(values, start, min(start + step, stop), wanted)
+
+
+@helper
+def _list_paths(
+    stop: int, limit: int, nodes: Array, offsets: Array, labels: Array, head: int, tail: int, patterns: Array,
+    middles: Array, at: int, room: int,
+) -> tuple[int, bool]:  # fmt: skip
+    """Count the paths, write the first ``room`` of them at ``at``, and tell whether the limit cut the search."""
+    count, i_stop, j, j_stop = 0, offsets[head + 1], offsets[tail], offsets[tail + 1]
+    i = lower_bound(nodes, offsets[head], i_stop, tail)
+    while i < i_stop and nodes[i] == tail:
+        if count < room:
+            patterns[at + count], middles[at + count] = labels[i] * (stop + 1) + stop, -1
+        count, i = count + 1, i + 1
+    i, steps = offsets[head], 0
+    while i < i_stop and j < j_stop and head != tail:
+        steps += 1
+        if steps + count > limit:
+            return count, True
+        if nodes[i] < nodes[j]:
+            i = _gallop(nodes, i + 1, i_stop, nodes[j])
+        elif nodes[j] < nodes[i]:
+            j = _gallop(nodes, j + 1, j_stop, nodes[i])
+        else:
+            back = j
+            while back < j_stop and nodes[back] == nodes[i]:
+                if count < room:
+                    patterns[at + count], middles[at + count] = labels[i] * (stop + 1) + (labels[back] ^ 1), nodes[i]
+                count, back = count + 1, back + 1
+            i += 1
+    return count, False
+
+
+@kernel
+def _between(
+    parts: int, stop: int, limit: int, nodes: Array, offsets: Array, labels: Array, heads: Array, tails: Array,
+    places: Array, patterns: Array, middles: Array, counts: Array, cut: Array,
+) -> None:  # fmt: skip
+    for part in prange(parts):
+        for block in range(64 * part, len(heads), 64 * parts):  # Hubs come in runs, so the threads take turns.
+            for row in range(block, min(block + 64, len(heads))):
+                counts[row], cut[row] = _list_paths(
+                    stop, limit, nodes, offsets, labels, heads[row], tails[row], patterns, middles,
+                    places[row], places[row + 1] - places[row],
+                )  # fmt: skip
+
+
+class Paths(NamedTuple):
+    """The paths between some pairs of nodes."""
+
+    patterns: Segments
+    #: Each path's middle node, or -1 for a single step.
+    middles: Tensor
+    #: For each pair, whether the search stopped at its limit.
+    cut: Tensor
+
+
+def count_paths(neighbours: Neighbours, stop: int, heads: Tensor, tails: Tensor, limit: int = 2**62) -> Tensor:
+    """Return how many paths :func:`list_paths` finds for each pair."""
+    counts, cut = torch.empty(len(heads), dtype=torch.long), torch.empty(len(heads), dtype=torch.bool)
+    nowhere = torch.zeros(len(heads) + 1, dtype=torch.long)
+    _between(stop, limit, *neighbours, heads.contiguous(), tails.contiguous(), nowhere, nowhere, nowhere, counts, cut)
+    return counts
+
+
+def list_paths(
+    neighbours: Neighbours, stop: int, heads: Tensor, tails: Tensor, limit: int = 2**62, counts: Tensor | None = None
+) -> Paths:
+    """List the paths between ``(b,)`` pairs, in at most ``limit`` steps of search for each."""
+    counts = count_paths(neighbours, stop, heads, tails, limit) if counts is None else counts.clone()
+    places, cut = offsets_of(counts), torch.empty(len(heads), dtype=torch.bool)
+    patterns, middles = torch.empty(2, int(places[-1]), dtype=torch.long)
+    _between(stop, limit, *neighbours, heads.contiguous(), tails.contiguous(), places, patterns, middles, counts, cut)
+    return Paths(Segments(patterns, places), middles, cut)
+
+
+@helper
+def _tally_fan(
+    sign: int, node: int, fan: int, nodes: Array, offsets: Array, labels: Array, fan_labels: Array, fan_offsets: Array,
+    ends: Array, starts: Array, tally: Array,
+) -> None:  # fmt: skip
+    """Add, for each second label, the number of paths that begin with this fan and do not return to its node."""
+    tally[len(tally) - 1] += sign * (starts[fan + 1] - starts[fan])
+    back = offsets[node]
+    for edge in range(starts[fan], starts[fan + 1]):
+        middle = ends[edge]
+        for onward in range(fan_offsets[middle], fan_offsets[middle + 1]):
+            tally[fan_labels[onward]] += sign * (starts[onward + 1] - starts[onward])
+        back = _gallop(nodes, back, offsets[node + 1], middle)
+        while back < offsets[node + 1] and nodes[back] == middle:
+            tally[labels[back] ^ 1] -= sign
+            back += 1
+
+
+@kernel
+def _count_trials(
+    parts: int, stop: int, nodes: Array, offsets: Array, labels: Array, fan_labels: Array, fan_offsets: Array,
+    ends: Array, starts: Array, rule_patterns: Array, rule_offsets: Array, rule_seconds: Array, trials: Array,
+) -> None:  # fmt: skip
+    for part in prange(parts):
+        tally = np.zeros(stop + 1, dtype=np.int64)
+        for lane in range(part, len(trials), parts):
+            for node in range(lane, len(offsets) - 1, len(trials)):
+                for fan in range(fan_offsets[node], fan_offsets[node + 1]):
+                    _tally_fan(1, node, fan, nodes, offsets, labels, fan_labels, fan_offsets, ends, starts, tally)
+                    lowest = fan_labels[fan] * (stop + 1)
+                    for label in fan_labels[fan_offsets[node] : fan_offsets[node + 1]]:
+                        rule = lower_bound(rule_patterns, rule_offsets[label], rule_offsets[label + 1], lowest)
+                        while rule < rule_offsets[label + 1] and rule_patterns[rule] <= lowest + stop:
+                            trials[lane, rule] += tally[rule_seconds[rule]]
+                            rule += 1
+                    if stop < 4096:
+                        tally[:] = 0
+                    else:
+                        _tally_fan(-1, node, fan, nodes, offsets, labels, fan_labels, fan_offsets, ends, starts, tally)
+
+
+def count_trials(neighbours: Neighbours, fans: Fans, stop: int, rules: Segments) -> Tensor:
+    """Count, for each rule, the paths of its pattern that start at a node with an edge of its label.
+
+    :param rules: for each label, its sorted patterns.
+    """
+    trials = torch.zeros(min(8, torch.get_num_threads()), len(rules.items), dtype=torch.long)
+    _count_trials(stop, *neighbours, *fans, *rules, rules.items % (stop + 1), trials)
+    return trials.sum(dim=0)
+
+
+@helper
+def _add_fan(
+    ends: Array, start: int, stop: int, origin: int, weight: float, sums: Array, seen: Array, count: int
+) -> int:
+    for edge in range(start, stop):
+        end = ends[edge]
+        if end != origin:
+            seen[count] = end
+            count += sums[end] == 0
+            sums[end] += weight
+    return count
+
+
+@helper
+def _walk(
+    stop: int, labels: Array, offsets: Array, ends: Array, starts: Array, patterns: Array, weights: Array,
+    rule: int, last_rule: int, node: int, sums: Array, seen: Array,
+) -> int:  # fmt: skip
+    """Add each rule's weight to the end of each of its paths. Return how many ends ``seen`` then lists."""
+    count = 0
+    for fan in range(offsets[node], offsets[node + 1]):
+        lowest = labels[fan] * (stop + 1)
+        first = _gallop(patterns, rule, last_rule, lowest)
+        rule = _gallop(patterns, first, last_rule, lowest + stop)
+        if rule < last_rule and patterns[rule] == lowest + stop:
+            count = _add_fan(ends, starts[fan], starts[fan + 1], node, weights[rule], sums, seen, count)
+        for edge in range(starts[fan], starts[fan + 1] if first < rule else 0):
+            i, onward, last = first, offsets[ends[edge]], offsets[ends[edge] + 1]
+            while i < rule and onward < last:
+                second = patterns[i] - lowest
+                if second == labels[onward]:
+                    count = _add_fan(ends, starts[onward], starts[onward + 1], node, weights[i], sums, seen, count)
+                i, onward = i + (second <= labels[onward]), onward + (labels[onward] <= second)
+    return count
+
+
+@kernel
+def _follow(
+    parts: int, stop: int, labels: Array, offsets: Array, ends: Array, starts: Array, patterns: Array,
+    rule_offsets: Array, weights: Array, origins: Array, asked: Array, wanted: Array, wanted_offsets: Array,
+    dense: Array, listed: Array,
+) -> None:  # fmt: skip
+    for part in prange(parts):
+        sums, seen = np.zeros(len(offsets), dtype=np.float32), np.empty(len(offsets), dtype=np.int64)
+        for row in range(part, len(origins), parts):
+            first, last = rule_offsets[asked[row]], rule_offsets[asked[row] + 1]
+            count = _walk(stop, labels, offsets, ends, starts, patterns, weights, first, last, origins[row], sums, seen)
+            for place in range(wanted_offsets[row], wanted_offsets[row + 1]):
+                listed[place] = sums[wanted[place]]
+            for end in seen[:count]:
+                if end < dense.shape[1]:
+                    dense[row, end] = sums[end]
+                sums[end] = 0
+
+
+def follow_rules(
+    fans: Fans, stop: int, rules: Segments, weights: Tensor, origins: Tensor, labels: Tensor, wanted: Segments | int
+) -> Tensor:
+    """Sum the positive weights of a label's rules over their paths from ``(b,)`` origins.
+
+    :param wanted: a list of ends for each origin, which gives one sum for each item, or the number n of nodes that
+        all want, which gives ``(b, n)``.
+    """
+    lists = wanted if isinstance(wanted, Segments) else Segments.from_matrix(origins.new_empty(len(origins), 0))
+    dense, listed = torch.zeros(len(origins), wanted if isinstance(wanted, int) else 0), torch.empty(len(lists.items))
+    _follow(stop, *fans, *rules, weights, origins.contiguous(), labels.contiguous(), *lists, dense, listed)
+    return listed if lists is wanted else dense
