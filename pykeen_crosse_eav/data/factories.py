@@ -3,7 +3,7 @@
 import dataclasses
 import pathlib
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,21 @@ class Declaration:
     domains: Mapping[str, Sequence[str]]
     #: The labels that never answer a link. None means the values that training shows in no other role.
     only_values: Sequence[str] | None = None
+    #: The attributes whose values are mere words, and not the entities that have the same labels.
+    literal: Sequence[str] = ()
+    #: For each attribute of numbers or dates, the fields of its ``Scale``.
+    scales: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
+    #: Display names, by label.
+    names: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    #: The column of the user's table that names its rows, and the entities of those that it spells otherwise.
+    key: str | None = None
+    aliases: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def of_factory(cls, factory: CoreTriplesFactory) -> "Declaration":
+        """Return what a factory's metadata declares."""
+        declared = factory.metadata.get(ATTRIBUTES_KEY) or ()
+        return declared if isinstance(declared, Declaration) else cls.of_names(declared)
 
     @classmethod
     def of_names(cls, names: Iterable[str]) -> "Declaration":
@@ -36,6 +51,12 @@ class Declaration:
 
 class VerbatimTriplesFactory(TriplesFactory):
     """A factory that reloads its labels as they were written. PyKEEN's makes 7.0 of ``007`` and NaN of ``NA``."""
+
+    def clone_and_exchange_triples(self, *args: Any, **kwargs: Any) -> Self:
+        """Clone as PyKEEN does, but keep this class."""
+        clone = super().clone_and_exchange_triples(*args, **kwargs)
+        clone.__class__ = type(self)
+        return clone
 
     @classmethod
     def _from_path_binary(cls, path: pathlib.Path) -> MutableMapping[str, Any]:
@@ -50,6 +71,9 @@ class EAVDataset(EagerDataset):
     """A dataset whose parts share one id for each label, and whose factories declare the attributes."""
 
     triples_factory_cls: ClassVar[type[CoreTriplesFactory]] = VerbatimTriplesFactory
+    #: What ``read_dataset`` did, and whether the test part came with the files.
+    account: Sequence[str] = ()
+    ready_made = False
 
     def __init__(
         self,

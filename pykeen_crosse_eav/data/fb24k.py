@@ -5,17 +5,16 @@ import io
 import pathlib
 import zipfile
 import zlib
-from importlib.resources.abc import Traversable
 
 import numpy as np
-import pandas as pd
 import requests
 from docdata import parse_docdata
 from pykeen.constants import PYKEEN_DATASETS
 
 from ..errors import InputError, require_numbers
-from .factories import Declaration, EAVDataset
+from .factories import EAVDataset
 from .files import write_atomically
+from .layouts import read_layout
 from .splitting import hold_out
 
 URL = "https://raw.githubusercontent.com/thunlp/KR-EAR/6782cf13d01562c856076965756658b74540b717/data.zip"
@@ -39,47 +38,6 @@ def _download() -> bytes:
     with write_atomically(cached) as draft:
         draft.write_bytes(response.content)
     return response.content
-
-
-def _rows(folder: Traversable, name: str) -> list[list[str]]:
-    if not (folder / name).is_file():
-        raise InputError(f"{folder} has no {name}, so it is not in the layout of KR-EAR's data.")
-    return [line.split() for line in (folder / name).read_text(encoding="utf-8-sig").splitlines()]
-
-
-def _read_ids(folder: Traversable, name: str, entities: pd.Index, relations: pd.Index) -> np.ndarray:
-    rows = _rows(folder, name)
-    lines = [number for number, row in enumerate(rows, start=1) if row]
-    if malformed := [number for number in lines if len(rows[number - 1]) != 3]:
-        raise InputError(f"{folder / name}, line {malformed[0]}: expected a head, a tail and a relation.")
-    labels = np.array([row for row in rows if row], dtype=object).reshape(-1, 3)[:, [0, 2, 1]]
-    ids = np.stack([index.get_indexer(labels[:, i]) for i, index in enumerate((entities, relations, entities))], axis=1)
-    if len(unlisted := np.argwhere(ids < 0)):
-        row, column = unlisted[0]
-        raise InputError(f"{folder / name}, line {lines[row]}: {labels[row, column]!r} is in none of the id lists.")
-    return ids
-
-
-def read_krear_layout(root: Traversable) -> tuple[list[str], list[str], np.ndarray, np.ndarray, Declaration]:
-    """Read a folder like KR-EAR's: the entity and relation labels, the training and test ids, and the attributes."""
-    folder = root / "data" if (root / "data").is_dir() else root
-    things, values, links, attributes = (
-        [row[0] for row in _rows(folder, f"{kind}2id.txt") if row]
-        for kind in ("entity", "val", "relation", "attribute")
-    )
-    entities, relations = pd.Index(things + values).unique(), pd.Index(links + attributes).unique()
-    listing, is_value = [row for row in _rows(folder, "attribute_val.txt") if row], set(values)
-    # The authors list values that have no id too, and rank among the others.
-    domains = dict.fromkeys(attributes, ()) | {
-        title[0]: tuple(value for value in listed if value in is_value)
-        for title, listed in zip(listing[::2], listing[1::2], strict=False)
-    }
-    training, testing = (
-        np.concatenate([_read_ids(folder, f"{part}-{kind}.txt", entities, relations) for kind in ("rel", "attr")])
-        for part in ("train", "test")
-    )
-    declaration = Declaration(domains, sorted(is_value.difference(things)))
-    return entities.tolist(), relations.tolist(), training, testing, declaration
 
 
 @parse_docdata
@@ -122,8 +80,11 @@ class FB24k(EAVDataset):
             raise InputError(f"FB24k: there is no file or folder {local}.")
         try:
             root = local if local is not None and local.is_dir() else zipfile.Path(local or io.BytesIO(_download()))
-            entities, relations, known, testing, declaration = read_krear_layout(root)
-        except (zipfile.BadZipFile, zlib.error, UnicodeDecodeError) as error:
+            layout = read_layout(root)
+        except (zipfile.BadZipFile, zlib.error, EOFError, UnicodeDecodeError) as error:
             raise InputError(f"FB24k: {local} is corrupt, or is not KR-EAR's data ({error}).") from error
+        if layout is None or not layout.declaration.domains:
+            raise InputError(f"FB24k: {local} has no train-rel.txt, so it is not KR-EAR's data.")
+        entities, relations, (known, _, testing), declaration = layout
         training, validation = hold_out(np.unique(known, axis=0), [round(validation_share * len(known))], seed)
         super().__init__(entities, relations, (training, validation, testing), declaration, create_inverse_triples)

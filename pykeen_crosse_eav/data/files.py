@@ -1,9 +1,22 @@
 """Write files so that a kill or a full disk leaves the old one whole."""
 
 import contextlib
+import os
 import pathlib
+import shutil
 import uuid
 from collections.abc import Iterator
+
+from ..errors import InputError
+
+
+def check_free(path: pathlib.Path, overwrite: bool) -> pathlib.Path:
+    """Return a path that a file may be written to, or refuse it."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"{path} is a folder." if path.is_dir() else f"There is no folder {path.parent}.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists. Choose another name, or ask to overwrite it.")
+    return path
 
 
 @contextlib.contextmanager
@@ -12,6 +25,10 @@ def write_atomically(path: pathlib.Path) -> Iterator[pathlib.Path]:
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
         yield draft
+        if path.exists():
+            shutil.copymode(path, draft)
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

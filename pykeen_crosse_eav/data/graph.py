@@ -10,9 +10,10 @@ from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
 
 from ..errors import InputError
-from ..kernels.known import Known
+from ..kernels.draws import cover_unknown
 from ..kernels.segments import Segments
-from .index import AnswerIndex
+from .index import TrainingIndex
+from .paths import PathIndex
 from .schema import Schema, slots_of
 
 
@@ -36,7 +37,7 @@ class Graph:
         self.schema, self.has_inverses = schema, training.create_inverse_triples
         #: ``(n, 3)`` stored links, and ``(m, 3)`` facts as (entity, attribute, pair).
         self.links, self.facts = schema.split(training.mapped_triples)
-        self._indexes: dict[int, AnswerIndex] = {}
+        self._indexes: dict[int, TrainingIndex] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         stored = {name: value for name, value in vars(self).items() if not hasattr(type(self), name)}
@@ -63,34 +64,55 @@ class Graph:
         entities = slots_of(self.candidates[0], self.schema.num_entities)
         return entities, slots_of(self.candidates[1], self.schema.num_relations * (1 + self.has_inverses)), entities
 
-    def known_answers(self, rows: Tensor, column: int) -> Known:
-        """Return the known answers for one column of these link rows, as places among its candidates."""
+    def link_index(self, column: int) -> TrainingIndex:
+        """Return the known answers for one column of link rows, as places among its candidates."""
         if column not in self._indexes:
-            known = self.link_rows(self.links)
-            slots = self.slots[column][known[:, column]]
-            self._indexes[column] = AnswerIndex(known, column, slots, self.schema.num_entities)
-        return self._indexes[column].known_for(rows)
+            rows, pool = self.link_rows(self.links), Segments.from_matrix(self.candidates[column].unsqueeze(0))
+            slots = self.slots[column][rows[:, column]]
+            self._indexes[column] = TrainingIndex(rows, column, slots, self.schema.num_entities, pool)
+        return self._indexes[column]
 
     @functools.cached_property
-    def _value_index(self) -> AnswerIndex:
-        places = self.facts[:, 2] - self.schema.domains.offsets[self.facts[:, 1]]
-        return AnswerIndex(self.facts, 2, places, self.schema.num_entities)
-
-    def known_values(self, facts: Tensor) -> Known:
-        """Return the values known for each (entity, attribute, ...) row, as places in the attribute's domain."""
-        return self._value_index.known_for(facts)
-
-    def draw_wrong_pairs(self, facts: Tensor, draws: int) -> tuple[Tensor, Tensor]:
-        """Draw ``(b, draws)`` pairs of each fact's attribute that its entity lacks, and tell which rows have any."""
-        places, possible = self.known_values(facts).draw_unknown(self.schema.domain_sizes[facts[:, 1]], draws)
-        return places + self.schema.domains.offsets[facts[:, 1:2]], possible
+    def value_index(self) -> TrainingIndex:
+        """The values known for (entity, attribute, ...) rows, as places in the attribute's domain. It draws pairs."""
+        pools = Segments(torch.arange(self.schema.num_pairs), self.schema.domains.offsets)
+        return TrainingIndex(self.facts, 2, self.schema.places_of(self.facts), self.schema.num_entities, pools)
 
     def cover_wrong_pairs(self, facts: Tensor, limit: int) -> tuple[Segments, Tensor]:
-        """List such pairs, or an even sample of ``limit``, and tell how many each listed one stands for."""
-        places, weights = self.known_values(facts).cover_unknown(self.schema.domain_sizes[facts[:, 1]], limit)
+        """List the pairs of each fact's attribute that its entity lacks, as :func:`cover_unknown` does."""
+        places, weights = cover_unknown(self.value_index.known_for(facts), self.schema.domain_sizes[facts[:, 1]], limit)
         return Segments(places.items + places.spread(self.schema.domains.offsets[facts[:, 1]]), places.offsets), weights
+
+    def tail_nodes(self, relations: Tensor, tails: Tensor) -> Tensor:
+        """Return the nodes of :attr:`paths` for these tails. A literal value has a node apart from its namesake's."""
+        return tails + self.schema.num_entities * self.schema.is_literal[relations]
+
+    @property
+    def triples(self) -> Tensor:
+        """All facts as ``(n, 3)`` stored ids."""
+        entities, attributes, pairs = self.facts.T
+        columns = [entities, self.schema.attribute_relations[attributes], self.schema.domains.items[pairs]]
+        return torch.cat([self.links, torch.stack(columns, dim=1)])
+
+    @functools.cached_property
+    def paths(self) -> PathIndex:
+        """Links and attribute facts alike as edges, and the rules that they bear out."""
+        edges = self.triples
+        edges[:, 2] = self.tail_nodes(edges[:, 1], edges[:, 2])
+        num_nodes = self.schema.num_entities * (1 + bool(self.schema.is_literal.any()))
+        return PathIndex(edges, num_nodes, self.schema.num_relations)
 
     @functools.cached_property
     def holdings(self) -> scipy.sparse.csr_array:
         """Entities × pairs: 1 where the entity has the value."""
         return incidence(self.facts[:, 0], self.facts[:, 2], (self.schema.num_entities, self.schema.num_pairs)).sign()
+
+    @functools.cached_property
+    def held(self) -> Segments:
+        """Each entity's sorted pairs."""
+        return as_segments(self.holdings)[0]
+
+    @functools.cached_property
+    def together(self) -> scipy.sparse.csr_array:
+        """Pairs × pairs: how many entities have both."""
+        return (self.holdings.T @ self.holdings).tocsr().sorted_indices()

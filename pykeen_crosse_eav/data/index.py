@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
+from ..kernels.draws import UnknownSampler
 from ..kernels.known import Known, equal_ranges
 from ..kernels.ragged import check_rows
 from ..kernels.segments import Segments, offsets_of
@@ -47,3 +48,17 @@ class AnswerIndex(FactIndex):
     def known_for(self, triples: Tensor) -> Known:
         """Return the answers of the queries that these ``(b, 3)`` triples make."""
         return self.known(triples[:, self.columns[0]], triples[:, self.columns[1]])
+
+
+class TrainingIndex(AnswerIndex):
+    """Also draws wrong answers, from one pool of candidates or from one for each relation."""
+
+    def __init__(self, triples: Tensor, column: int, slots: Tensor, num_entities: int, pools: Segments) -> None:
+        super().__init__(triples, column, slots, num_entities)
+        self.sampler = UnknownSampler.make(self.seconds, self.answers, pools)
+
+    def draw_wrong(self, triples: Tensor, draws: int) -> tuple[Tensor, Tensor]:
+        """Draw ``(b, draws)`` wrong answers for ``(b, 3)`` triples, and tell which of them have any."""
+        firsts, seconds = (triples[:, column].contiguous() for column in self.columns)
+        check_rows(firsts, len(self.seconds.offsets) - 1)
+        return self.sampler.draw(firsts, seconds, draws)

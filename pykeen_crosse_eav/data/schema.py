@@ -10,7 +10,7 @@ from torch import Tensor
 from ..errors import InputError, look_up
 from ..kernels.known import Known
 from ..kernels.segments import Segments, offsets_of
-from .factories import ATTRIBUTES_KEY, Declaration
+from .factories import Declaration
 
 AttributeHint = str | Sequence[str | int] | None
 
@@ -73,7 +73,7 @@ class Schema:
         """Make a schema.
 
         :param attributes: each with its ``relation`` id and the entity ids of its ``values``, and optionally a
-            ``name`` and whether it is ``multi_valued``.
+            ``name``, whether it is ``multi_valued``, and whether its values are ``literal`` words and no entities.
         :param only_values: the entity ids that stand for values alone, and so never answer a link.
         """
         self.num_entities, self.num_relations = num_entities, num_relations
@@ -90,6 +90,8 @@ class Schema:
                 raise InputError(f"An attribute's {kind} id lies outside the graph's, which are 0 to {size - 1}.")
         #: Each relation's attribute, or -1 for a link.
         self.attribute_of = slots_of(self.attribute_relations, num_relations)
+        self.is_literal = torch.zeros(num_relations, dtype=torch.bool)
+        self.is_literal[[attribute["relation"] for attribute in attributes if attribute.get("literal")]] = True
         self.link_relations = (self.attribute_of < 0).nonzero().view(-1)
         self.only_values = torch.tensor(sorted(only_values), dtype=torch.long)
         self.is_linkable = slots_of(self.only_values, num_entities) < 0
@@ -104,9 +106,7 @@ class Schema:
         """
         triples, size = training.mapped_triples, (training.num_entities, training.real_num_relations)
         entity_ids, relation_ids = label_maps(training)
-        declared = training.metadata.get(ATTRIBUTES_KEY) or Declaration({})
-        if not isinstance(declared, Declaration):
-            declared = Declaration.of_names(declared)
+        declared = Declaration.of_factory(training)
         if attributes is None:  # A restricted graph may have lost some of them.
             chosen = {relation_ids[name] for name in declared.domains if name in relation_ids}
         elif attributes == "auto":
@@ -130,6 +130,7 @@ class Schema:
                 "values": seen[relation].tolist()
                 + [entity_ids[value] for value in declared.domains.get(name, ()) if value in entity_ids],
                 "multi_valued": bool(multi_valued[relation]),
+                "literal": name in declared.literal,
             }
             for name, relation in relation_ids.items()
             if relation in chosen
@@ -163,10 +164,18 @@ class Schema:
         """The number of pairs of an attribute and one of its values."""
         return len(self.domains.items)
 
+    def domain(self, attribute: int) -> Tensor:
+        """Return the sorted entity ids of an attribute's values."""
+        return self.domains.items[self.domains.offsets[attribute] : self.domains.offsets[attribute + 1]]
+
     def pairs_of(self, attributes: Tensor, values: Tensor) -> Tensor:
         """Return the pairs of ``(b,)`` attributes and ``(b, k)`` entity ids, with -1 for what is outside a domain."""
         domains = Known(self.domains.items, self.domains.offsets[attributes], self.domains.offsets[attributes + 1])
         return domains.find(Segments.from_matrix(values)).view(values.shape)
+
+    def places_of(self, facts: Tensor) -> Tensor:
+        """Return where the value of each (entity, attribute, pair) stands in its domain, or -1."""
+        return torch.where(facts[:, 2] < 0, -1, facts[:, 2] - self.domains.offsets[facts[:, 1]])
 
     def split(self, triples: Tensor) -> tuple[Tensor, Tensor]:
         """Part triples into links, and facts as (entity, attribute, pair). A value outside its domain has pair -1."""

@@ -1,0 +1,133 @@
+"""Decide what the facts that were read mean: which spellings are one label, what is a number, what is no category.
+
+Facts are rows of a DataFrame with the columns head, relation, tail, source, line and ``cell``, which tells the
+values of a table from the tails of triples.
+"""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+import pandas as pd
+
+from .account import Account, counted, some, spelling_key
+from .ranges import MAX_DISTINCT, Scale, Spelling, find_scale
+from .tables import is_id_name
+
+
+def _merged(labels: pd.Series) -> dict[str, str]:
+    """Map spellings that differ only in case or spacing to the commonest. In a short one, as in Aa, case may matter."""
+    counts: dict[str, int] = labels.value_counts().to_dict()
+    best: dict[str, str] = {}
+    merged = {}
+    for label in sorted(counts, key=lambda label: (-counts[label], label)):
+        key = spelling_key(label)
+        if (len(key) > 2 or key == "no") and best.setdefault(key, label) != label:
+            merged[label] = best[key]
+    return merged
+
+
+def _apply(facts: pd.DataFrame, rows: np.ndarray, column: str, merged: Mapping[str, str], account: Account) -> None:
+    if merged:
+        facts.loc[rows, column] = [merged.get(label, label) for label in facts.loc[rows, column]]
+        account.append(f"Merged spellings: {some(f'{old!r} into {new!r}' for old, new in merged.items())}.")
+
+
+def merge_spellings(facts: pd.DataFrame, account: Account, references: Collection[str]) -> dict[str, str]:
+    """Merge the spellings of relations, of values, and of a table's entities with those of the links.
+
+    Two entities of one file stay apart: ids often differ by case alone.
+
+    :returns: the entity that each of the table's changed names now stands for.
+    """
+    is_cell = facts["cell"].to_numpy()
+    _apply(facts, np.ones(len(facts), dtype=bool), "relation", _merged(facts["relation"]), account)
+    refers = facts["relation"].isin(references).to_numpy() & is_cell
+    heads = facts["head"].unique()
+    is_value = ~refers & (is_cell | ~facts["tail"].isin(heads).to_numpy())
+    # Where the heads differ by case alone, the tails of triples are taken to be such ids too.
+    if len(set(map(str.casefold, heads))) < len(heads):
+        is_value &= is_cell
+    _apply(facts, is_value, "tail", _merged(facts["tail"][is_value]), account)
+    if not is_cell.any():
+        return {}
+    linked = set(facts["head"][~is_cell]) | set(facts["tail"][~is_cell])
+    keys = set(facts["head"][is_cell])
+    aliases = _nearest(keys - linked, linked - keys)
+    _apply(facts, is_cell, "head", aliases, account)
+    entities = linked | set(facts["head"][is_cell])
+    _apply(facts, refers, "tail", _nearest(set(facts["tail"][refers]) - entities, entities), account)
+    return aliases
+
+
+def _nearest(labels: set[str], others: set[str]) -> dict[str, str]:
+    """Match each label with the one other that has its spelling key, if there is exactly one."""
+    by_key: dict[str, list[str]] = {}
+    for other in others if labels else ():
+        by_key.setdefault(spelling_key(other), []).append(other)
+    return {label: found[0] for label in sorted(labels) if len(found := by_key.get(spelling_key(label), [])) == 1}
+
+
+def find_scales(
+    facts: pd.DataFrame,
+    relations: Collection[str],
+    named: bool,
+    spelling: Spelling,
+    separators: Mapping[str, str | None],
+) -> dict[str, Scale]:
+    """Find those of the relations whose tails are numbers or dates, and write these into the column ``number``."""
+    scales, numbers = {}, np.full(len(facts), np.nan)
+    places = np.flatnonzero(facts["relation"].isin(relations))
+    for relation, group in facts.iloc[places].groupby("relation").indices.items():
+        rows = facts.iloc[places[group]]
+        if is_id_name(relation) or not any(map(str.isdigit, "".join(rows["tail"].iloc[:200]))):
+            continue
+        # In a graph of numeric ids, a tail that is a number is one more id.
+        if (
+            not (named or rows["cell"].any())
+            and rows["head"].iloc[:200].str.isdigit().all()
+            and rows["tail"].str.isdigit().all()
+        ):
+            continue
+        distinct = rows.drop_duplicates("tail")
+        texts = distinct["tail"].tolist()
+        where = [f"{source}, line {line}" for source, line in zip(distinct["source"], distinct["line"], strict=True)]
+        if scale := find_scale(texts, where, spelling, separators.get(rows["source"].iloc[0])):
+            read = scale.read(texts)
+            if not named and _counts_rows(read, len(rows)) and not scale.is_date:
+                continue
+            if scale.is_date or len(texts) > MAX_DISTINCT or not all(text.lstrip("-").isalnum() for text in texts):
+                scales[relation] = scale
+                numbers[places[group]] = read[pd.Index(texts).get_indexer(rows["tail"])]
+    facts["number"] = numbers
+    return scales
+
+
+def _counts_rows(numbers: np.ndarray, rows: int) -> bool:
+    """Tell whether these are distinct whole numbers with hardly a gap, as ids are."""
+    return MAX_DISTINCT < len(numbers) == rows and bool((numbers % 1 == 0).all()) and np.ptp(numbers) < 1.2 * rows
+
+
+def drop_unshared(facts: pd.DataFrame, relations: Collection[str], account: Account) -> pd.DataFrame:
+    """Leave out those of the relations whose values are mostly one of a kind: they are ids or free text."""
+    suspects = facts[facts["relation"].isin(relations)]
+    alone = ~suspects.duplicated(["relation", "tail"], keep=False) & suspects["number"].isna()
+    shares = alone.groupby(suspects["relation"]).agg(["mean", "size"])
+    # A small table has few repeats in any column.
+    dropped = shares.index[(shares["mean"] > 0.5) & ((shares["size"] >= 30) | (shares["mean"] > 0.9))]
+    if len(dropped):
+        account.append(f"Left out as ids or free text: {some(dropped, 20)}. Name one as an attribute to keep it.")
+    return facts[~facts["relation"].isin(dropped)]
+
+
+def cut_ranges(facts: pd.DataFrame, scales: Mapping[str, Scale], account: Account) -> dict[str, Scale]:
+    """Replace each number by the label of its range. The ranges are cut on the facts whose ``part`` is 0."""
+    cut = {}
+    for relation, rows in facts[facts["number"].notna()].groupby("relation"):
+        seen = rows["number"][rows["part"] == 0].to_numpy()
+        scale = cut[relation] = scales[relation].cut(seen) if len(seen) else scales[relation]
+        distinct, places = np.unique(rows["number"], return_inverse=True)
+        facts.loc[rows.index, "tail"] = np.array(scale.labels(distinct), dtype=object)[places]
+        if scale.cuts is not None:
+            kind = "dates" if scale.is_date else "numbers"
+            account.append(f"Cut the {kind} of {relation!r} into {counted(len(scale.cuts) + 1, 'range')}.")
+    return cut

@@ -1,0 +1,93 @@
+"""How often each pattern of path comes with each relation in the known facts."""
+
+import functools
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..kernels.paths import Fans, Neighbours, Paths, count_paths, count_trials, list_paths
+from ..kernels.segments import Segments, blocks_of, offsets_of
+from .index import FactIndex
+
+#: A rule's confidence is ``hits / (trials + SMOOTHING)``, so that two hits in two trials are no certainty.
+SMOOTHING = 5
+
+
+class PathIndex:
+    """The edges of a graph, and its rules.
+
+    Relation r has the labels 2r and, backwards, 2r + 1. A rule's *trials* are the paths of its pattern that start at
+    a node with some edge of its label. Its *hits* are those whose ends that label joins. No path visits a node twice,
+    so a fact is never part of its own two-step paths, and loops are left out.
+    """
+
+    def __init__(self, triples: Tensor, num_nodes: int, num_relations: int) -> None:
+        self.stop = 2 * num_relations
+        heads, relations, tails = triples[triples[:, 0] != triples[:, 2]].T
+        starts, ends = torch.cat([heads, tails]), torch.cat([tails, heads])
+        labels = torch.cat([2 * relations, 2 * relations + 1])
+        by_end, by_label = FactIndex(starts, ends, labels, num_nodes), FactIndex(starts, labels, ends, num_nodes)
+        self.neighbours = Neighbours(*by_end.seconds, by_end.answers)
+        keys, sizes = (by_label.seconds.rows() * self.stop + by_label.seconds.items).unique_consecutive(
+            return_counts=True
+        )
+        fan_offsets = offsets_of((keys // self.stop).bincount(minlength=num_nodes))
+        self.fans = Fans(keys % self.stop, fan_offsets, by_label.answers, offsets_of(sizes))
+
+    def between(self, heads: Tensor, tails: Tensor, limit: int = 2**62) -> Paths:
+        """List the paths between ``(b,)`` pairs of nodes."""
+        return list_paths(self.neighbours, self.stop, heads, tails, limit)
+
+    def steps(self, patterns: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the first and second label of patterns. A single step's second is ``stop``."""
+        return patterns // (self.stop + 1), patterns % (self.stop + 1)
+
+    def backwards(self, patterns: Tensor) -> Tensor:
+        """Return the patterns of the same paths, walked from their other end."""
+        first, second = self.steps(patterns)
+        base = self.stop + 1
+        return torch.where(second == self.stop, (first ^ 1) * base + second, (second ^ 1) * base + (first ^ 1))
+
+    def _count_hits(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the label, pattern and hits of each rule of a forward label."""
+        forward = self.neighbours.labels % 2 == 0
+        heads = Segments(*self.neighbours[:2]).rows()[forward]
+        tails, labels = self.neighbours.nodes[forward], self.neighbours.labels[forward]
+        counts, size = count_paths(self.neighbours, self.stop, heads, tails), (self.stop + 1) ** 2
+        keys = hits = np.zeros(0, dtype=np.int64)
+        for rows in blocks_of(counts, 2**22):
+            paths = list_paths(self.neighbours, self.stop, heads[rows], tails[rows], counts=counts[rows]).patterns
+            found, times = np.unique((paths.spread(labels[rows] * size) + paths.items).numpy(), return_counts=True)
+            keys, places = np.unique(np.concatenate([keys, found]), return_inverse=True)
+            hits = np.bincount(places, np.concatenate([hits, times])).astype(np.int64)
+        labels, patterns = torch.from_numpy(keys // size), torch.from_numpy(keys % size)
+        other = patterns != labels * (self.stop + 1) + self.stop  # Each fact is a path between its own ends.
+        return labels[other], patterns[other], torch.from_numpy(hits)[other]
+
+    @functools.cached_property
+    def _rules(self) -> tuple[Segments, Tensor]:
+        labels, patterns, hits = self._count_hits()
+        labels, patterns = torch.cat([labels, labels + 1]), torch.cat([patterns, self.backwards(patterns)])
+        order = (labels * (self.stop + 1) ** 2 + patterns).argsort()
+        return Segments(patterns[order], offsets_of(labels.bincount(minlength=self.stop))), hits.repeat(2)[order]
+
+    @property
+    def rules(self) -> Segments:
+        """For each label, the sorted patterns that have a hit."""
+        return self._rules[0]
+
+    @property
+    def hits(self) -> Tensor:
+        """The hits of each rule."""
+        return self._rules[1]
+
+    @functools.cached_property
+    def trials(self) -> Tensor:
+        """The trials of each rule."""
+        return count_trials(self.neighbours, self.fans, self.stop, self.rules)
+
+    def has_label(self, node: int, label: int) -> bool:
+        """Tell whether a node has an edge of this label."""
+        start, stop = self.fans.offsets.numpy()[node : node + 2]
+        return label in self.fans.labels.numpy()[start:stop]
