@@ -37,7 +37,7 @@ class _Job(NamedTuple):
     ids: Tensor | None
     #: Each fact's answer as a column of the scores, or -1.
     answers: Tensor
-    index: AnswerIndex
+    truths: AnswerIndex
 
 
 class EAVEvaluator(Evaluator[EAVMetricKey]):
@@ -158,7 +158,7 @@ class EAVEvaluator(Evaluator[EAVMetricKey]):
             scores = torch.empty(len(triples), 0)
             if width:
                 scores = model.predict(triples, _TARGETS[job.column], ids=ids, slice_size=slice_size, mode=self.mode)
-            yield rank(scores, answers, job.index.known_for(triples))
+            yield rank(scores, answers, job.truths.known_for(triples))
             progress.update(len(triples))
 
     def clear(self) -> None:
@@ -179,17 +179,16 @@ def _as_list(filters: Tensor | list[Tensor] | None, triples: Tensor) -> list[Ten
 
 
 def _attribute_jobs(schema: Schema, triples: Tensor, facts: Tensor, known: Tensor) -> Iterator[_Job]:
-    def places(rows: Tensor) -> Tensor:
-        return torch.where(rows[:, 2] < 0, -1, rows[:, 2] - schema.domains.offsets[rows[:, 1]])
-
     stored = torch.stack([known[:, 0], schema.attribute_relations[known[:, 1]]], dim=1)
-    index = AnswerIndex(stored, TAIL, places(known), schema.num_entities)
+    index = AnswerIndex(stored, TAIL, schema.places_of(known), schema.num_entities)
     attributes, counts = facts[:, 1].unique_consecutive(return_counts=True)
-    groups = zip(attributes.tolist(), triples.split(counts.tolist()), places(facts).split(counts.tolist()), strict=True)
+    groups = zip(
+        attributes.tolist(), triples.split(counts.tolist()), schema.places_of(facts).split(counts.tolist()), strict=True
+    )
     for attribute, rows, answers in groups:
         subset = "multi" if schema.multi_valued[attribute] else "single"
         labels = {"task": "attribute", "subset": subset, "attribute": schema.names[attribute]}
-        yield _Job(labels, rows, TAIL, schema.domains.select(torch.tensor([attribute])).items, answers, index)
+        yield _Job(labels, rows, TAIL, schema.domain(attribute), answers, index)
 
 
 def _bytes_per_score(model: Model) -> int:

@@ -1,6 +1,6 @@
 """PyKEEN's model interface, on top of one method that scores candidates for a column of a triple."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from class_resolver import HintOrType, OptionalKwargs
@@ -13,9 +13,15 @@ from torch import Tensor
 from ..data.graph import Graph
 from ..data.schema import Schema
 from ..errors import require, require_counts, require_numbers
+from ..memory import require_memory
+from .evidence import PathEvidence
 from .interactions import LinkInteraction
+from .learned_relations import LearnedRelations
 from .links import HEAD, RELATION, TAIL, LinkBatch, LinkSpace
 from .tables import Table
+
+TOO_LARGE = ("The model", "Lower embedding_dim or value_dim.")
+_OF_TRAINING = ("triples_factory", "random_seed", "loss", "loss_kwargs", "regularizer", "regularizer_kwargs")
 
 
 class QueryModel(ERModel):
@@ -28,6 +34,14 @@ class QueryModel(ERModel):
     loss_default: ClassVar[type[Loss]] = SoftplusLoss
     loss_default_kwargs: ClassVar[dict[str, Any]] = {}
     interaction: LinkInteraction
+    #: The arguments that make the model again, but for its facts.
+    arguments: dict[str, Any]
+
+    def __new__(cls, **kwargs: Any) -> Self:
+        """Note the arguments."""
+        model = super().__new__(cls)
+        model.arguments = {name: value for name, value in kwargs.items() if name not in _OF_TRAINING}
+        return model
 
     def __init__(
         self,
@@ -38,6 +52,8 @@ class QueryModel(ERModel):
         embedding_dim: int,
         constraint_weight: float = 0.0,
         cubic_weight: float = 0.0,
+        path_weight: float = 0.0,
+        learned_correlations: bool = False,
         regularizer: HintOrType[Regularizer] = None,
         regularizer_kwargs: OptionalKwargs = None,
         **kwargs: Any,
@@ -46,12 +62,20 @@ class QueryModel(ERModel):
 
         :param constraint_weight: the weight of the hinges that hold vectors in the unit ball.
         :param cubic_weight: the weight of the sum of ``|x| ** 3`` over the vectors of each link.
+        :param path_weight: the weight of :class:`PathEvidence` in the final scores. 1 suits a softmax.
+        :param learned_correlations: add our :class:`LearnedRelations` to the final score of relations.
         :param regularizer: a PyKEEN regularizer for the entity and relation vectors of each batch.
         """
         require_counts(embedding_dim=embedding_dim)
-        require_numbers(constraint_weight=constraint_weight, cubic_weight=cubic_weight)
+        require_numbers(constraint_weight=constraint_weight, cubic_weight=cubic_weight, path_weight=path_weight)
+        per_relation = sum(embedding_dim ** len(shape) for shape in interaction.relation_shape)
+        require_memory(
+            4 * (schema.num_entities * embedding_dim + triples_factory.num_relations * per_relation), *TOO_LARGE
+        )
         graph = Graph(triples_factory, schema)
-        shared = {"regularizer": regularizer_resolver.make_safe(regularizer, regularizer_kwargs)}
+        shared = {
+            "regularizer": None if regularizer is None else regularizer_resolver.make(regularizer, regularizer_kwargs)
+        }
         relations = zip(interaction.relation_shape, interaction.relation_initializers, strict=False)
         super().__init__(
             triples_factory=triples_factory,
@@ -71,10 +95,15 @@ class QueryModel(ERModel):
         )
         self.schema, self.graph = schema, graph
         self.constraint_weight, self.cubic_weight = constraint_weight, cubic_weight
+        self.path_evidence = PathEvidence(graph, path_weight) if path_weight else None
+        self.learned_relations = None
+        if learned_correlations and len(graph.links) and len(schema.link_relations) > 1:
+            self.learned_relations = LearnedRelations(graph)
+            self.reset_parameters_()
         self._penalties: list[tuple[Tensor | float, int]] = []
 
     def extra_repr(self) -> str:
-        return f"constraint_weight={self.constraint_weight}, cubic_weight={self.cubic_weight}"
+        return ", ".join(f"{name}={value}" for name, value in sorted(self.arguments.items()))
 
     def link_space(self, warm_start: bool = False) -> LinkSpace:
         """Return the link score with its tables, or for a warm start the simpler one that it starts as."""
@@ -91,9 +120,9 @@ class QueryModel(ERModel):
     def _is_learning(self) -> bool:
         return self.training and torch.is_grad_enabled()
 
-    def correlation_loss(self, size: int) -> Tensor | float:
-        """Return the loss of the parts that learn beside the embeddings, summed over about ``size`` random facts."""
-        return 0.0
+    def correlation_loss(self, num_links: int, num_facts: int) -> Tensor | float:
+        """Return the summed loss of the parts that learn beside the embeddings, for a batch of so many rows."""
+        return self.learned_relations.loss(num_links) if num_links and self.learned_relations is not None else 0.0
 
     def collect_regularization_term(self) -> Tensor | float:  # type: ignore[override]
         """Return what PyKEEN's loops add to their loss: the penalties and the correlations' loss, per scored row."""
@@ -101,7 +130,7 @@ class QueryModel(ERModel):
         if self._penalties:
             penalties, sizes = zip(*self._penalties, strict=True)
             self._penalties.clear()
-            term = term + (sum(penalties) + self.correlation_loss(max(sizes))) / max(1, sum(sizes))
+            term = term + (sum(penalties) + self.correlation_loss(max(sizes), max(sizes))) / max(1, sum(sizes))
         return term
 
     # Scoring. Rows are (b, 3) ids on the CPU, with the model's own relation ids.
@@ -113,9 +142,16 @@ class QueryModel(ERModel):
 
     def _score_column(self, rows: Tensor, column: int, ids: Tensor | None, final: bool) -> Tensor:
         """Score all candidates for a column, or ``(k,)`` or ``(b, k)`` of them: ``(b, k)``."""
-        batch = LinkBatch(self.link_space(), rows)
+        batch = LinkBatch(self.link_space(), rows, unread=column)
         shared = ids is None or ids.ndim == 1
-        return self._noting_penalty(batch, (batch.score_shared if shared else batch.score_own)(column, ids))  # type: ignore[arg-type]
+        scores = (batch.score_shared if shared else batch.score_own)(column, ids)  # type: ignore[arg-type]
+        if final and column == RELATION and self.learned_relations is not None:
+            relations = torch.arange(self.num_relations) if ids is None else ids
+            scores = self.learned_relations.adjust(scores, rows, relations.expand(len(rows), -1))
+        if final and column != RELATION and self.path_evidence is not None:
+            labels = rows[:, RELATION] * (1 if self.use_inverse_triples else 2) ^ (column == HEAD)
+            scores = scores.add_(self.path_evidence.for_entities(rows[:, TAIL - column], labels, ids).to(scores))
+        return self._noting_penalty(batch, scores)
 
     def _noting_penalty(self, batch: LinkBatch, scores: Tensor) -> Tensor:
         if self._is_learning:

@@ -10,7 +10,7 @@ from ..data.graph import Graph, as_segments, incidence
 from ..kernels.comparison import Comparison
 from ..kernels.known import Known
 from ..kernels.ragged import compare_ragged
-from ..kernels.segments import Segments
+from ..kernels.segments import Segments, blocks_of
 from .tables import Table
 
 #: Candidates meet an entity's known values in blocks of about this many meetings.
@@ -32,9 +32,9 @@ class AttributeCorrelations(nn.Module):
         super().__init__()
         self.graph = graph
         self.vectors = Table(graph.schema.num_attributes, shape=dim, initializer=_equal_vectors)
-        self.held, _ = as_segments(graph.holdings)
+        self.held = graph.held
         #: For each pair, the pairs that share an entity with it, and in how many entities.
-        self.companions, self.together = as_segments((graph.holdings.T @ graph.holdings).tocsr().sorted_indices())
+        self.companions, self.together = as_segments(graph.together)
         self.holders = self.held.items.bincount(minlength=graph.schema.num_pairs)
         self.attribute_of_pair = graph.schema.domains.rows()
 
@@ -61,15 +61,16 @@ class AttributeCorrelations(nn.Module):
     def loss(self, size: int) -> Tensor:
         """Return the logistic loss of ``size`` random training facts, each against one wrong value."""
         facts = self.graph.facts[torch.randint(len(self.graph.facts), (size,))]
-        wrong, possible = self.graph.draw_wrong_pairs(facts, 1)
+        wrong, possible = self.graph.value_index.draw_wrong(facts, 1)
         pairs = Segments.from_matrix(torch.cat([facts[:, 2:], wrong], dim=1))
         logits = self.evidence(facts[:, 0], facts[:, 1], pairs, hidden=facts[:, 2]).view(-1, 2) - 2
         return -(logsigmoid(logits[:, 0]) + logsigmoid(-logits[:, 1]))[possible].sum()
 
     def adjust(self, scores: Tensor, entities: Tensor, attributes: Tensor, pairs: Segments) -> Tensor:
         """Return the log of the product of the two classifiers' probabilities."""
-        work = (pairs.lengths * self.held.lengths[entities]).cumsum(0) // _BLOCK
-        blocks = torch.arange(len(entities)).split(work.unique_consecutive(return_counts=True)[1].tolist())
+        blocks = [
+            torch.arange(len(entities))[rows] for rows in blocks_of(pairs.lengths * self.held.lengths[entities], _BLOCK)
+        ]
         evidence = [self.evidence(entities[rows], attributes[rows], pairs.select(rows)) for rows in blocks]
         return logsigmoid(scores) + logsigmoid(torch.cat(evidence) - 2) if evidence else scores
 

@@ -11,10 +11,12 @@ from torch import Tensor, nn
 from ..data.schema import AttributeHint, Schema
 from ..errors import require, require_counts, unknown_name
 from ..kernels.segments import Segments
+from ..memory import require_memory
 from .attributes import AttributeSpace
-from .base import QueryModel
+from .base import TOO_LARGE, QueryModel
 from .correlations import AttributeCorrelations, RelationCorrelations
 from .interactions import KGEEAVInteraction, KREARInteraction, distance, link_resolver
+from .learned_values import LearnedValues
 from .links import HEAD, RELATION, TAIL
 
 #: The trainable score of a value outside its attribute's domain. Losses over all entities need it finite.
@@ -32,6 +34,7 @@ class EAVModel(QueryModel):
         "scoring_fct_norm": {"type": int, "low": 1, "high": 2},
         "scale": {"type": float, "low": 0.5, "high": 8.0, "log": True},
         "constraint_weight": {"type": float, "low": 1e-3, "high": 1.0, "log": True},
+        "cubic_weight": {"type": float, "low": 1e-4, "high": 5e-2, "log": True},
     }
 
     def __init__(
@@ -49,15 +52,18 @@ class EAVModel(QueryModel):
         link_bias: float | None = None,
         attribute_bias: float = 7.0,
         constraint_weight: float = 0.1,
+        cubic_weight: float = 0.0,
         attribute_correlations: bool = False,
         relation_correlations: bool = False,
+        learned_correlations: bool = False,
         **kwargs: Any,
     ) -> None:
         """Make the model. The defaults are the paper's. Other arguments go to :class:`QueryModel`.
 
         :param attributes: the relations that are attributes, or ``"auto"``. None takes those that the dataset declares.
         :param value_dim: the dimension of values. None means ``embedding_dim``.
-        :param link_interaction: ``"TransE"``, ``"TransR"``, ``"CrossE"`` or a :class:`LinkInteraction` class.
+        :param link_interaction: ``"TransE"``, ``"TransR"``, ``"CrossE"``, ``"Affine"``, or a
+            :class:`LinkInteraction` class.
         :param scoring_fct_norm: 1 or 2, for links and attributes alike.
         :param power_norm: square the L2 distances, as KR-EAR's code does.
         :param scale: multiplies the distances.
@@ -65,24 +71,28 @@ class EAVModel(QueryModel):
         :param attribute_bias: b2.
         :param attribute_correlations: add the papers' AC to the final score of values.
         :param relation_correlations: add KR-EAR's CRA to the final score of relations.
+        :param learned_correlations: add our :class:`LearnedValues` and :class:`LearnedRelations` to the final scores.
         """
         value_dim = embedding_dim if value_dim is None else value_dim
         require_counts(embedding_dim=embedding_dim, value_dim=value_dim)
         try:
             link_class = link_resolver.lookup(link_interaction)
         except (KeyError, TypeError):
-            raise unknown_name("link_interaction", link_interaction, ["TransE", "TransR", "CrossE"]) from None
+            raise unknown_name("link_interaction", link_interaction, ["TransE", "TransR", "CrossE", "Affine"]) from None
         metric = (scoring_fct_norm, power_norm, scale)
         comparison = distance(*metric, self.default_link_bias if link_bias is None else link_bias)
         schema = Schema.from_factory(triples_factory, attributes)
         correlated = attribute_correlations or relation_correlations
         require(schema.num_pairs > 0 or not correlated, "attributes", attributes, "named for correlations to use")
+        require_memory(4 * value_dim * (schema.num_attributes * embedding_dim + schema.num_entities), *TOO_LARGE)
         super().__init__(
             triples_factory=triples_factory,
             schema=schema,
             interaction=link_class.for_model(embedding_dim, comparison, **(link_interaction_kwargs or {})),
             embedding_dim=embedding_dim,
             constraint_weight=constraint_weight,
+            cubic_weight=cubic_weight,
+            learned_correlations=learned_correlations,
             **kwargs,
         )
         if schema.num_attributes:
@@ -90,13 +100,21 @@ class EAVModel(QueryModel):
             self.attribute_space = AttributeSpace(interaction, schema, embedding_dim, value_dim, constraint_weight)
         #: Each has ``loss(size)`` and ``adjust(scores, entities, attributes, pairs)``.
         self.value_correlations: Any = nn.ModuleList()
+        if learned_correlations and len(self.graph.facts):
+            self.value_correlations.append(LearnedValues(self.graph))
         if attribute_correlations:
             self.value_correlations.append(AttributeCorrelations(self.graph, value_dim))
         self.relation_correlations = RelationCorrelations(self.graph) if relation_correlations else None
         self.reset_parameters_()
 
-    def correlation_loss(self, size: int) -> Tensor | float:
-        return sum(correlations.loss(size) for correlations in self.value_correlations)
+    @property
+    def learned_values(self) -> LearnedValues | None:
+        """The network, if the model has one."""
+        return next((part for part in self.value_correlations if isinstance(part, LearnedValues)), None)
+
+    def correlation_loss(self, num_links: int, num_facts: int) -> Tensor | float:
+        parts = self.value_correlations if num_facts and len(self.graph.facts) else ()
+        return super().correlation_loss(num_links, num_facts) + sum(part.loss(num_facts) for part in parts)
 
     # Attribute facts
 
@@ -110,6 +128,8 @@ class EAVModel(QueryModel):
         if final:
             for correlations in self.value_correlations:
                 scores = correlations.adjust(scores, entities, attributes, pairs)
+            if self.path_evidence is not None:
+                scores = scores + self.path_evidence.for_pairs(entities, attributes, pairs).to(scores)
         return scores
 
     def _filled(self, final: bool, *shape: int) -> Tensor:
@@ -118,11 +138,9 @@ class EAVModel(QueryModel):
     def _score_values(self, entities: Tensor, attributes: Tensor, values: Tensor | None, final: bool) -> Tensor:
         """Score ``(b, k)`` entity ids as values, or all of them."""
         if values is None:
-            scores, pairs = (
-                self._filled(final, len(entities), self.num_entities),
-                self.schema.domains.locate(attributes),
-            )
-            places = (pairs.rows(), self.schema.domains.items[pairs.items])
+            scores = self._filled(final, len(entities), self.num_entities)
+            pairs = self.schema.domains.locate(attributes)
+            places: tuple[Tensor, ...] = (pairs.rows(), self.schema.domains.items[pairs.items])
         else:
             found = self.schema.pairs_of(attributes, values)
             scores, pairs = self._filled(final, *values.shape), Segments.from_matrix(found).keep(found.view(-1) >= 0)
@@ -164,7 +182,7 @@ class EAVModel(QueryModel):
         if self._is_learning:
             # A uniform negative is almost never a value of the attribute, and would teach nothing: redraw it.
             redrawn = (self.schema.pairs_of(facts[:, RELATION], facts[:, TAIL:]) < 0).nonzero()[:, 0]
-            pairs, possible = self.graph.draw_wrong_pairs(facts[redrawn], 1)
+            pairs, possible = self.graph.value_index.draw_wrong(facts[redrawn], 1)
             facts[redrawn[possible], TAIL] = self.schema.domains.items[pairs[possible, 0]]
         scores[is_fact] = self._score_values(facts[:, HEAD], facts[:, RELATION], facts[:, TAIL:], False)[:, 0]
         return scores

@@ -35,7 +35,7 @@ class LinkInteraction(Interaction, ABC):
     """
 
     #: How the entities start, and each of the relation's representations.
-    entity_initializer: ClassVar[Initializer] = staticmethod(near_zero)
+    entity_initializer: ClassVar[Any] = staticmethod(near_zero)
     relation_initializers: ClassVar[Sequence[Initializer]] = (near_zero,)
     #: A special case that this interaction equals at its start, and that a warm start trains in its place.
     starts_as: ClassVar[type["LinkInteraction"] | None] = None
@@ -70,6 +70,10 @@ class LinkInteraction(Interaction, ABC):
         """Return a vector that gives the same score when compared with the stored relation, if there is one."""
         return None
 
+    def sides(self, h: Tensor, r: Relation, t: Tensor) -> tuple[Tensor, Tensor]:
+        """Return two vectors whose comparison is the score, for one h and t and many relations."""
+        return self.query(h, r), self.candidate(t, r)
+
     def forward(self, h: Tensor, r: Relation, t: Tensor) -> Tensor:
         return self.comparison(self.query(h, r), self.candidate(t, r))
 
@@ -102,6 +106,22 @@ class TransRLink(LinkInteraction):
 
     def candidate(self, t: Tensor, r: Relation) -> Tensor:
         return project(t, r[1])
+
+    def sides(self, h: Tensor, r: Relation, t: Tensor) -> tuple[Tensor, Tensor]:
+        return r[0], project(t - h, r[1])
+
+
+class AffineLink(LinkInteraction):
+    """Our addition, ``b - |A_r h + r - t|``, where A_r mixes each coordinate with one other and starts as the identity.
+
+    It can scale, mirror and rotate as well as shift, so it fits the symmetric relations that TransE cannot.
+    """
+
+    relation_shape = ("d", "d", "d")
+    relation_initializers = (near_zero, torch.zeros_like, torch.zeros_like)
+
+    def query(self, h: Tensor, r: Relation) -> Tensor:
+        return (h + r[0]).addcmul_(h, r[1]).addcmul_(h.roll(h.shape[-1] // 2, dims=-1), r[2])
 
 
 class FastCrossEInteraction(LinkInteraction):
@@ -144,7 +164,10 @@ class FastCrossEInteraction(LinkInteraction):
 
 #: Resolves a model's ``link_interaction``, given by name or by class.
 link_resolver: ClassResolver[LinkInteraction] = ClassResolver(
-    [TransELink, TransRLink], base=LinkInteraction, suffix="Link", synonyms={"crosse": FastCrossEInteraction}
+    [TransELink, TransRLink, AffineLink],
+    base=LinkInteraction,  # type: ignore[type-abstract]
+    suffix="Link",
+    synonyms={"crosse": FastCrossEInteraction},
 )
 
 
@@ -163,6 +186,11 @@ class KREARInteraction(Interaction):
     def __init__(self, p: int = 1, power_norm: bool = False, scale: float = 1.0, bias: float = 7.0) -> None:
         super().__init__()
         self.comparison = distance(p, power_norm, scale, bias)
+
+    @property
+    def dimensions(self) -> set[str]:
+        """The letters of the shapes. PyKEEN would take a matrix's two for the name of a third dimension."""
+        return {"d", "e"}
 
     def query(self, h: Any, r: Relation) -> tuple[Tensor, Tensor | None]:
         """Return the entity in the space of values, and the unit normal along which it sees values projected."""

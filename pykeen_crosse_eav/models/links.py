@@ -1,20 +1,23 @@
 """Score a batch of links against candidates, by the fastest route that its interaction allows."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..kernels.elementwise import ball_excess, cubic_sum
+from ..kernels.elementwise import ball_excess, ball_excess_of_rows, cubic_sum
+from ..kernels.launch import is_native
 from ..kernels.pairwise import compare_pairwise
 from ..kernels.ragged import compare_aligned, compare_ragged
 from ..kernels.segments import Segments
-from .interactions import LinkInteraction
+from ..kernels.translations import compare_translations
+from .interactions import LinkInteraction, TransELink
 from .tables import Table
 
 HEAD, RELATION, TAIL = range(3)
+VARIED = (TAIL, HEAD, RELATION)
 #: Where each candidate needs a vector of its own, rows are taken in blocks of about this many numbers.
 _BLOCK = 2**21
 
@@ -46,8 +49,9 @@ class LinkBatch:
     The column that a method scores candidates for is never read.
     """
 
-    def __init__(self, space: LinkSpace, rows: Tensor) -> None:
-        self.space, self.rows = space, rows
+    def __init__(self, space: LinkSpace, rows: Tensor, unread: int | None = None) -> None:
+        """``unread`` is a column that holds no ids."""
+        self.space, self.rows, self.unread = space, rows, unread
         self.interaction, self.comparison = space.interaction, space.interaction.comparison
         self._parts: dict[int, Any] = {}
 
@@ -95,11 +99,23 @@ class LinkBatch:
             return compare_aligned(
                 self.comparison, self._anchor(column), self._map(column, candidates, self.part(RELATION))
             )
-        left = self.interaction.query(self.part(HEAD), candidates)
-        right = self.interaction.candidate(self.part(TAIL), candidates)
+        left, right = self.interaction.sides(self.part(HEAD), candidates, self.part(TAIL))
         if right.shape[1] == 1:
             return compare_aligned(self.comparison, right.squeeze(1), left)
         return compare_aligned(self.comparison, left.flatten(0, 1), right.flatten(0, 1).unsqueeze(1)).view(ids.shape)
+
+    def score_variants(self, variants: Mapping[int, Tensor]) -> Tensor:
+        """Score the rows, and then their own candidates for some columns in the order of ``VARIED``: ``(b, 1 + k)``."""
+        tables = self.space.entities.weight, self.space.relations[0].weight
+        ordered: Any = tuple(variants.get(column, self.rows[:, :0]) for column in VARIED)
+        if type(self.interaction) is TransELink and self.space.entities.regularizer is None and is_native(*tables):
+            return compare_translations(self.comparison, *tables, self.rows, ordered)
+        if self.interaction.maps_candidates:
+            scores = [self.score().unsqueeze(1)]
+        else:  # The true tail is one more candidate.
+            scores = [self.score_own(TAIL, torch.cat([self.rows[:, TAIL:], ordered[0]], dim=1))]
+            variants = {column: ids for column, ids in variants.items() if column != TAIL}
+        return torch.cat(scores + [self.score_own(c, variants[c]) for c in VARIED if c in variants], dim=1)
 
     def score_shared(self, column: int, ids: Tensor | None = None) -> Tensor:
         """Score every row with the same ``(k,)`` candidates in a column, or with all: ``(b, k)``."""
@@ -129,15 +145,20 @@ class LinkBatch:
         )
 
     def penalty(self) -> Tensor | float:
-        """Sum the penalties of the vectors that the batch has used so far."""
-        parts = [part if isinstance(part, tuple) else (part,) for part in self._parts.values()]
+        """Sum the penalties of the rows' vectors, but for an unread column's."""
+        columns = [column for column in range(3) if column != self.unread]
         total: Tensor | float = 0.0
         if self.space.constraint_weight:
-            bounded = [part[0] for part in parts]
-            if self.interaction.maps_candidates and len(parts) == 3:
-                bounded += [self.interaction.candidate(self.part(HEAD), self.part(RELATION)), self._right]
-            total = self.space.constraint_weight * sum(map(ball_excess, bounded))
+            ends = self.rows[:, [column for column in columns if column != RELATION]]
+            total = ball_excess_of_rows(self.space.entities.weight, ends)
+            if RELATION in columns:
+                total = total + ball_excess_of_rows(self.space.relations[0].weight, self.rows[:, RELATION])
+            if self.interaction.maps_candidates and self.unread is None:
+                images = (self.interaction.candidate(self.part(HEAD), self.part(RELATION)), self._right)
+                total = total + sum(map(ball_excess, images))
+            total = self.space.constraint_weight * total
         if self.space.cubic_weight:
+            parts = [part if isinstance(part, tuple) else (part,) for part in map(self.part, columns)]
             vectors = [vector for part in parts for vector in part if isinstance(vector, Tensor)]
             total = total + self.space.cubic_weight * sum(map(cubic_sum, vectors))
         return total

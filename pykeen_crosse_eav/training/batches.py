@@ -1,5 +1,6 @@
 """Deal an epoch's links and attribute facts into batches."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -26,17 +27,29 @@ class EAVBatch(NamedTuple):
 
 
 class EAVBatches:
-    """Shuffles both kinds of row, and spreads them evenly over the steps that the more numerous kind needs."""
+    """Shuffles both kinds of row, and spreads them evenly over the steps that the more numerous kind needs.
+
+    A kind that would fill less than half a batch comes in fewer steps: each visit has a fixed cost.
+    """
 
     def __init__(self, links: Tensor, facts: Tensor, batch_size: int, attribute_share: float) -> None:
-        self.links, self.facts, self.batch_size = links, facts, batch_size
-        self.facts_per_epoch = math.ceil(attribute_share * len(facts))
+        self.kinds = ((links, len(links)), (facts, math.ceil(attribute_share * len(facts))))
+        self.batch_size = batch_size
 
     def __len__(self) -> int:
-        return math.ceil(max(len(self.links), self.facts_per_epoch) / self.batch_size)
+        return math.ceil(max(count for _, count in self.kinds) / self.batch_size)
+
+    @property
+    def mean_size(self) -> float:
+        """The number of rows in an average batch."""
+        return sum(count for _, count in self.kinds) / len(self)
+
+    def _deal(self, rows: Tensor, count: int) -> Iterator[Tensor]:
+        steps = len(self)
+        visits = min(steps, max(1, 2 * count // self.batch_size))
+        order = torch.randperm(len(rows))
+        stops = [(step * visits // steps) * count // visits for step in range(steps + 1)]
+        return (rows.index_select(0, order[start:stop]) for start, stop in itertools.pairwise(stops))
 
     def __iter__(self) -> Iterator[EAVBatch]:
-        links = torch.randperm(len(self.links)).tensor_split(len(self))
-        facts = torch.randperm(len(self.facts))[: self.facts_per_epoch].tensor_split(len(self))
-        for link_rows, fact_rows in zip(links, facts, strict=True):
-            yield EAVBatch(self.links.index_select(0, link_rows), self.facts.index_select(0, fact_rows))
+        return map(EAVBatch, *(self._deal(*kind) for kind in self.kinds))

@@ -1,7 +1,9 @@
 """The EAV training loop."""
 
+import contextlib
 import dataclasses
 import hashlib
+import json
 import math
 import pathlib
 from collections.abc import Iterable
@@ -14,16 +16,25 @@ from pykeen.models import Model
 from pykeen.stoppers import EarlyStopper
 from pykeen.training import NonFiniteLossError, TrainingLoop
 from pykeen.training.callbacks import MultiTrainingCallback
+from pykeen.training.training_loop import CheckpointMismatchError
 from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
 
+from .. import workers
+from ..data.account import some
 from ..data.files import write_atomically
 from ..errors import InputError, require, require_counts
+from ..kernels.draws import draw_seed
 from ..kernels.gradients import gradients_in_place
+from ..memory import require_memory
 from ..models.base import QueryModel
 from .batches import EAVBatch, EAVBatches
 from .objectives import OBJECTIVES, Objective
 from .settings import Settings
+
+
+class _Dismissed(Exception):
+    """The first worker has stopped early."""
 
 
 def _take_settings(kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -67,41 +78,74 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
         self.settings = Settings(**_take_settings(kwargs))
         super().__init__(model, triples_factory, automatic_memory_optimization=automatic_memory_optimization, **kwargs)
         require(self.loss_weighter is None, "loss_weighter", self.loss_weighter, "None under the EAV loop")
+        scheduler = {} if self.lr_scheduler is None else self.lr_scheduler.state_dict()
+        self._schedule = {f"lr_scheduler.{name}": value for name, value in scheduler.items() if name[0] != "_"}
         for group in self.optimizer.param_groups:
             if isinstance(self.optimizer, torch.optim.Adam) and group["fused"] is None and not group["foreach"]:
                 group["fused"] = True  # The same update in a third of the time.
 
-    def train(
+    def train(  # type: ignore[override]
         self, triples_factory: CoreTriplesFactory, num_epochs: int = 1, batch_size: int | None = None, **kwargs: Any
     ) -> list[float] | None:
         """Train as PyKEEN does, and end with the weights that an early stopper found best, even if it never fired."""
         self.settings = dataclasses.replace(self.settings, **_take_settings(kwargs))
         self._check(triples_factory, num_epochs, batch_size, kwargs)
         self.objective = OBJECTIVES[self.settings.objective](self.model, self.settings)
-        self._batch_size = batch_size
+        self._batch_size, self._num_epochs = batch_size, num_epochs
+        self._num_workers, self._dismissed = workers.join(self.device), False
+        if workers.rank():  # The first worker alone stops, logs and shows progress.
+            kwargs |= {"stopper": None, "use_tqdm": False}
+            self.result_tracker = None
+        if self._num_workers > 1 and kwargs.get("checkpoint_name"):
+            kwargs.setdefault("checkpoint_frequency", 0)
+        with contextlib.suppress(_Dismissed):
+            self._train_to_best(triples_factory, num_epochs, batch_size, kwargs)
+        if self._num_workers > 1:
+            if not self._dismissed:
+                workers.from_first(0, 0)
+            workers.copy_from_first(self.model.parameters())
+        return None if kwargs.get("only_size_probing") else self.losses_per_epochs
+
+    def _train_to_best(
+        self, factory: CoreTriplesFactory, epochs: int, batch_size: int | None, kwargs: dict[str, Any]
+    ) -> None:
         stopper, name = kwargs.get("stopper"), kwargs.get("checkpoint_name")
         if not isinstance(stopper, EarlyStopper):
-            return super().train(triples_factory, num_epochs, batch_size, **kwargs)
-        if stopper.evaluation_triples_factory is None:
-            raise InputError("Early stopping needs validation facts, and the dataset has none.")
+            super().train(factory, epochs, batch_size, **kwargs)
+            return
         assert stopper.best_model_path is not None
-        if name and stopper.best_model_path.name.startswith("best-model-weights-"):
-            # The stopper made up a random name, which a resumed run would not find.
-            folder = pathlib.Path(kwargs.get("checkpoint_directory") or PYKEEN_CHECKPOINTS)
-            stopper.best_model_path = folder / f"{name}.best"
+        if name:  # A resumed run needs the best weights, and would not find them under the stopper's random name.
+            stopper.clean_up_checkpoint = False
+            if stopper.best_model_path.name.startswith("best-model-weights-"):
+                folder = pathlib.Path(kwargs.get("checkpoint_directory") or PYKEEN_CHECKPOINTS)
+                stopper.best_model_path = folder / f"{name}.best"
         try:
-            losses = super().train(triples_factory, num_epochs, batch_size, **kwargs)
+            super().train(factory, epochs, batch_size, **kwargs)
             if not stopper.stopped and stopper.best_epoch is not None:
                 self.model.load_state_dict(torch.load(stopper.best_model_path))
         finally:
-            if stopper.clean_up_checkpoint and not name:
+            if stopper.clean_up_checkpoint:
                 stopper.best_model_path.unlink(missing_ok=True)
-        return losses
 
     def _check(self, factory: CoreTriplesFactory, epochs: int, batch_size: int | None, kwargs: dict[str, Any]) -> None:
         require_counts(num_epochs=epochs, batch_size=1 if batch_size is None else batch_size)
         for name in ("label_smoothing", "sampler", "slice_size"):
             require(not kwargs.get(name), name, kwargs.get(name), "unset under the EAV loop")
+        decays_twice = self.settings.linear_decay and self.lr_scheduler is not None
+        require(not decays_twice, "linear_decay", True, "off where there is an lr_scheduler")
+        if isinstance(stopper := kwargs.get("stopper"), EarlyStopper):
+            stopper.evaluator.metric_result_cls.key_from_string(stopper.metric)
+            if stopper.evaluation_triples_factory is None:
+                raise InputError("Early stopping needs validation facts, and the dataset has none.")
+        # The weights, their gradients and Adam's two moments, the indexes, and a batch's scores and vectors.
+        weights, dim = sum(p.numel() for p in self.model.parameters()), self.model.link_space().entities.shape[0]
+        negatives = self.settings.num_negatives or 1024
+        width = self.model.num_entities if negatives == "all" else min(int(negatives), self.model.num_entities)
+        step = min(batch_size or 256, kwargs.get("sub_batch_size") or math.inf, 2 * factory.num_triples) * (
+            width + 20 * dim
+        )
+        advice = "Lower embedding_dim." if weights > step / 2 else "Lower batch_size or num_negatives."
+        require_memory(16 * weights + 8 * int(step) + 300 * factory.num_triples, "Training", advice, self.device)
         warm, graph = self.settings.warm_start_epochs, self.model.graph
         require(not warm or self.model.interaction.starts_as is not None, "warm_start_epochs", warm, "0 without TransR")
         if not all(map(torch.equal, self.model.schema.split(factory.mapped_triples), (graph.links, graph.facts))):
@@ -109,17 +153,40 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
 
     @property
     def checksum(self) -> str:
-        """Identify the run for resuming. PyKEEN's covers the current learning rate, and misses the data."""
+        """Describe the run, for resuming. PyKEEN's digest covers the current learning rate, and misses the data."""
         optimizer = {key: value for key, value in self.optimizer.param_groups[0].items() if key != "params"}
         optimizer["lr"] = optimizer.pop("initial_lr", optimizer["lr"])
-        run = (self.model, self.settings, self._batch_size, type(self.optimizer), type(self.lr_scheduler))
-        digest = hashlib.sha256(repr((run, sorted(optimizer.items()))).encode())
-        for rows in (self.model.graph.links, self.model.graph.facts):
-            digest.update(rows.contiguous().numpy())
-        return digest.hexdigest()
+        run = {
+            **{f"model.{name}": value for name, value in self.model.arguments.items()},
+            **{f"optimizer.{name}": value for name, value in optimizer.items()},
+            **self._schedule,
+            **dataclasses.asdict(self.settings),
+            "model": type(self.model).__name__,
+            "optimizer": type(self.optimizer).__name__,
+            "batch_size": self._batch_size,
+            "num_epochs": self._num_epochs if self.settings.linear_decay else None,
+            "the digest of the training facts": hashlib.sha256(self.model.graph.triples.numpy().data).hexdigest()[:16],
+            "inverse triples": self.model.use_inverse_triples,
+            "attributes": self.model.schema.names,
+        }
+        return json.dumps({name: repr(value) for name, value in run.items()}, sort_keys=True)
+
+    def _load_state(self, path: Any, triples_factory: CoreTriplesFactory | None = None) -> Any:
+        try:
+            return super()._load_state(path, triples_factory)
+        except CheckpointMismatchError:
+            stored = torch.load(path, weights_only=False)["checksum"]
+            then, now = json.loads(stored) if stored.startswith("{") else {}, json.loads(self.checksum)
+            changes = [
+                f"{k} was {then.get(k)} and is {now.get(k)}" for k in sorted(then | now) if then.get(k) != now.get(k)
+            ]
+            raise InputError(
+                f"The checkpoint {path} is of another run: {some(changes)}. Undo that, or name another."
+            ) from None
 
     def _save_state(self, path: Any, triples_factory: CoreTriplesFactory | None = None, **kwargs: Any) -> None:  # type: ignore[override]
-        if not kwargs:  # The stopper's callback stores each best epoch whole, in a file that nothing reads.
+        # Without kwargs, the stopper's callback would store each best epoch whole, in a file that nothing reads.
+        if not kwargs or workers.rank():
             return
         with write_atomically(pathlib.Path(path)) as draft:
             super()._save_state(draft, triples_factory=triples_factory, **kwargs)
@@ -129,29 +196,40 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
     ) -> EAVBatches:
         links, facts = self.model.schema.split(triples_factory.mapped_triples)
         rows = self.model.graph.link_rows(links)
-        return EAVBatches(rows, facts[facts[:, 2] >= 0], batch_size, self.settings.attribute_share)
+        batches = EAVBatches(rows, facts[facts[:, 2] >= 0], batch_size, self.settings.attribute_share)
+        self._mean_size, self._num_steps = batches.mean_size, len(batches)
+        return batches
 
     def _train_epoch(  # type: ignore[override]
         self, batches: Iterable[EAVBatch], callbacks: MultiTrainingCallback, sub_batch_size: int | None, epoch: int,
         only_size_probing: bool, backward: bool = True, **_: Any,
     ) -> float:  # fmt: skip
         """Run PyKEEN's sequence of callbacks, without its garbage collection, which can outlast the epoch."""
+        if self._num_workers > 1 and backward:
+            self._meet(epoch)
+        for callback in callbacks.callbacks:
+            for clipper in getattr(callback, "pre_step_callbacks", ()):  # PyKEEN forgets to introduce them to the loop.
+                clipper.register_training_loop(self)
         self.objective.start_epoch(epoch)
-        losses = []
-        with gradients_in_place(self.model.get_grad_params() if backward else ()):
-            for batch in batches:
+        parameters, losses = list(self.model.get_grad_params()) if backward else [], []
+        with gradients_in_place(parameters):
+            for number, batch in enumerate(batches):
+                if self.settings.linear_decay and backward:
+                    self._decay(max(0, epoch - 1 + number / self._num_steps) / self._num_epochs)
                 callbacks.pre_batch()
-                # PyKEEN passes the batch size when there are to be no sub-batches, but a batch has two kinds of row.
-                step = sub_batch_size if sub_batch_size and sub_batch_size < (self._batch_size or 256) else batch.size
-                losses.append(0.0)
-                for start in range(0, batch.size, step):
-                    loss = self._process_batch(batch, start, start + step)
-                    if not math.isfinite(value := loss.item()):
-                        raise NonFiniteLossError(f"The loss became {value} in epoch {epoch}. Lower the learning rate.")
-                    if backward:
-                        loss.backward()
-                    losses[-1] += value
-                    callbacks.on_batch(epoch=epoch, batch=batch, batch_loss=value)
+                if self._num_workers > 1 and backward:
+                    seed = draw_seed() + workers.rank()
+                    with torch.random.fork_rng(devices=[]):  # Each draws its own negatives, and all keep one sequence.
+                        torch.manual_seed(seed)
+                        share = EAVBatch(*(rows[workers.rank() :: self._num_workers] for rows in batch))
+                        loss = workers.sum_gradients(
+                            parameters, self._learn(share, callbacks, sub_batch_size, epoch, True)
+                        )
+                else:
+                    loss = self._learn(batch, callbacks, sub_batch_size, epoch, backward)
+                if not math.isfinite(loss):
+                    raise NonFiniteLossError(f"The loss became {loss} in epoch {epoch}. Lower the learning rate.")
+                losses.append(loss)
                 callbacks.pre_step()
                 callbacks.post_batch(epoch=epoch, batch=batch)
                 if only_size_probing:
@@ -159,14 +237,41 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
         self.optimizer.zero_grad()
         return sum(losses) / len(losses)
 
+    def _learn(
+        self, batch: EAVBatch, callbacks: MultiTrainingCallback, at_once: int | None, epoch: int, backward: bool
+    ) -> float:
+        # PyKEEN passes the batch size when there are to be no sub-batches, but a batch has two kinds of row.
+        step, total = at_once if at_once and at_once < (self._batch_size or 256) else max(1, batch.size), 0.0
+        for start in range(0, batch.size, step):
+            loss = self._process_batch(batch, start, start + step)
+            if backward:
+                loss.backward()
+            total += (value := loss.item())
+            callbacks.on_batch(epoch=epoch, batch=batch, batch_loss=value)
+        return total
+
+    def _meet(self, epoch: int) -> None:
+        """Start an epoch with the first worker's random numbers, or leave if it has stopped."""
+        first_epoch, seed = workers.from_first(epoch, draw_seed())
+        if not first_epoch:
+            self._dismissed = True
+            raise _Dismissed
+        if first_epoch != epoch:
+            raise InputError("The workers resumed from different epochs. They must all read one checkpoint file.")
+        if epoch == 1:
+            workers.copy_from_first(self.model.parameters())
+        torch.manual_seed(seed)
+
+    def _decay(self, progress: float) -> None:
+        for group in self.optimizer.param_groups:
+            group["lr"] = group.setdefault("initial_lr", group["lr"]) * (1 - progress)
+
     @staticmethod
     def _get_batch_size(batch: EAVBatch) -> int:
         return batch.size
 
     def _process_batch(self, batch: EAVBatch, start: int, stop: int, *_: Any, **__: Any) -> Tensor:
-        part = batch.part(start, stop)
-        loss = self.objective(part)
-        return loss if part.size == batch.size else loss * (part.size / batch.size)
+        return self.objective(batch.part(start, stop)) / self._mean_size
 
     def _slice_size_search(self, **kwargs: Any) -> int:
         raise MemoryError("Not even one row fits in memory. Lower embedding_dim or num_negatives.")

@@ -11,14 +11,14 @@ from ..kernels.segments import Segments
 from ..kernels.softmax import SharedNegatives, has_fast_bfloat16, masked_logsumexp, shared_logsumexp
 from ..models.attributes import AttributeQueries, value_cross_entropy
 from ..models.base import QueryModel
-from ..models.links import HEAD, RELATION, TAIL, LinkBatch
+from ..models.links import HEAD, RELATION, TAIL, VARIED, LinkBatch
 from .batches import EAVBatch
 from .negatives import SharedSampler
 from .settings import COLUMNS, Settings
 
 
 class Objective(ABC):
-    """The loss of a batch, per row."""
+    """The summed loss of a batch."""
 
     default_negatives: int
     default_value_negatives: int
@@ -46,15 +46,9 @@ class Objective(ABC):
             queries = space.queries(self.space.entities, facts[:, 0], facts[:, 1])
             total = total + self.settings.attribute_weight * self.fact_loss(facts, queries)
             total = total + space.penalty(queries, facts[:, 2])
-            if self.model.training:
-                total = total + self.model.correlation_loss(len(facts))
-        return total / batch.size + self.model.collect_regularization_term()
-
-    def own_negatives(self, links: LinkBatch, column: int, draws: int) -> Tensor:
-        """Score ``(b, draws)`` uniform wrong answers. Rows that have none get minus infinity."""
-        candidates = self.graph.candidates[column]
-        slots, possible = self.graph.known_answers(links.rows, column).draw_unknown(len(candidates), draws)
-        return _only_where(possible, links.score_own(column, candidates.take(slots)))
+        if self.model.training:
+            total = total + self.model.correlation_loss(len(batch.links), len(facts))
+        return total + batch.size * self.model.collect_regularization_term()
 
     @abstractmethod
     def link_loss(self, links: LinkBatch) -> Tensor:
@@ -76,17 +70,21 @@ class LogisticObjective(Objective):
     default_value_negatives = 1
 
     def link_loss(self, links: LinkBatch) -> Tensor:
-        losses = softplus(-links.score())
-        if self.settings.weigh_by_answers:
-            losses = losses * self.graph.known_answers(links.rows, TAIL).counts.to(losses)
         # Where the negatives do not divide evenly among the targets, the odd ones go to random targets.
         even, odd = divmod(self.num_negatives, len(self.columns))
-        draws = (even + (torch.randperm(len(self.columns)) < odd)).tolist()
-        wrong = [self.own_negatives(links, column, k) for column, k in zip(self.columns, draws, strict=True) if k]
-        return losses.sum() + softplus(torch.cat(wrong, dim=1)).sum()
+        counts = dict(zip(self.columns, (even + (torch.randperm(len(self.columns)) < odd)).tolist(), strict=True))
+        drawn = {c: self.graph.link_index(c).draw_wrong(links.rows, counts[c]) for c in VARIED if counts.get(c)}
+        scores = links.score_variants({column: wrong for column, (wrong, _) in drawn.items()})
+        losses, wrong = softplus(-scores[:, 0]), scores[:, 1:]
+        if not all(possible.all() for _, possible in drawn.values()):
+            real = torch.cat([possible.unsqueeze(1).expand_as(ids) for ids, possible in drawn.values()], dim=1)
+            wrong = wrong[real]
+        if self.settings.weigh_by_answers:
+            losses = losses * self.graph.link_index(TAIL).known_for(links.rows).counts.to(losses)
+        return losses.sum() + softplus(wrong).sum()
 
     def fact_loss(self, facts: Tensor, queries: AttributeQueries) -> Tensor:
-        wrong, possible = self.graph.draw_wrong_pairs(facts, self.num_value_negatives)
+        wrong, possible = self.graph.value_index.draw_wrong(facts, self.num_value_negatives)
         pairs = torch.cat([facts[:, 2:], wrong], dim=1)
         scores = self.model.attribute_space.score(queries, Segments.from_matrix(pairs)).view(pairs.shape)
         return softplus(-scores[:, 0]).sum() + softplus(_only_where(possible, scores[:, 1:])).sum()
@@ -131,9 +129,10 @@ class SoftmaxObjective(Objective):
     def _log_mass(self, links: LinkBatch, column: int, truths: Tensor) -> Tensor:
         query, sampler = links.direct_query(column), self.samplers[column]
         if query is None and column == RELATION:
-            wrong = self.own_negatives(links, column, self.sampled_relations)
+            others, possible = self.graph.link_index(column).draw_wrong(links.rows, self.sampled_relations)
+            wrong = _only_where(possible, links.score_own(column, others))
             return torch.cat([truths.unsqueeze(1), wrong], dim=1).logsumexp(dim=1)
-        known, bases = self.graph.known_answers(links.rows, column), truths
+        known, bases = self.graph.link_index(column).known_for(links.rows), truths
         if column != RELATION and not sampler.takes_all:
             # A query tends to lie near its own entity, which a sample would seldom put right.
             itself = links.rows[:, TAIL if column == HEAD else HEAD]

@@ -27,6 +27,8 @@ class Settings:
     relation_weight: float = 0.25
     #: Logistic: weigh a link by the number of known tails of its head and relation, as CrossE's loss does.
     weigh_by_answers: bool = False
+    #: Lower the learning rate evenly, step by step, to reach zero with the last epoch.
+    linear_decay: bool = False
     #: For so many epochs TransR keeps its matrices at the identity, and so trains as TransE.
     warm_start_epochs: int = 0
     #: Softmax: round the operands of matrix products to bfloat16. By default, where the processor is faster for it.

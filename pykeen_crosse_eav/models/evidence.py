@@ -1,0 +1,56 @@
+"""The confidence of one- and two-step paths, as an addition to the final scores. It is ours, and not the papers'."""
+
+import functools
+
+from torch import Tensor
+
+from ..data.graph import Graph
+from ..data.paths import SMOOTHING
+from ..kernels.paths import follow_rules
+from ..kernels.segments import Segments
+
+#: Rules of less confidence add next to nothing, and are those that pass through hubs and cost most.
+_LEAST = 0.002
+#: The confidence below which the bonus fades, for entities and for values, and the weight of values against entities.
+_UNIT, _VALUE_UNIT, _VALUE_FACTOR = 0.03, 0.1, 0.6
+
+
+class PathEvidence:
+    """Adds ``weight * log(1 + c / 0.03)`` to a score, where c is the root of the sum of its paths' squared confidences.
+
+    That norm lies between the best path's confidence and the sum of all: paths are not independent witnesses.
+    """
+
+    def __init__(self, graph: Graph, weight: float) -> None:
+        self.graph, self.weight = graph, weight
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"graph": self.graph, "weight": self.weight}
+
+    def _bonus(self, squares: Tensor, unit: float = _UNIT, factor: float = 1.0) -> Tensor:
+        return squares.sqrt_().div_(unit).log1p_().mul_(factor * self.weight)
+
+    @functools.cached_property
+    def _rules(self) -> tuple[Segments, Tensor]:
+        paths = self.graph.paths
+        confidences = paths.hits / (paths.trials + SMOOTHING)
+        return paths.rules.keep(confidences >= _LEAST), confidences[confidences >= _LEAST].square()
+
+    def _follow(self, origins: Tensor, labels: Tensor, wanted: Segments | int) -> Tensor:
+        paths = self.graph.paths
+        return follow_rules(paths.fans, paths.stop, *self._rules, origins, labels, wanted)
+
+    def for_entities(self, origins: Tensor, labels: Tensor, ids: Tensor | None) -> Tensor:
+        """Return the ``(b, k)`` bonus of all entities, or of ``(k,)`` or ``(b, k)``, as the ends of ``(b,)`` edges."""
+        if ids is not None and ids.ndim == 2:
+            return self._bonus(self._follow(origins, labels, Segments.from_matrix(ids)).view(ids.shape))
+        squares = self._follow(origins, labels, self.graph.schema.num_entities)
+        return self._bonus(squares if ids is None else squares[:, ids])
+
+    def for_pairs(self, entities: Tensor, attributes: Tensor, pairs: Segments) -> Tensor:
+        """Return the bonus of each listed value."""
+        relations = self.graph.schema.attribute_relations[attributes]
+        nodes = self.graph.tail_nodes(pairs.spread(relations), self.graph.schema.domains.items[pairs.items])
+        return self._bonus(
+            self._follow(entities, 2 * relations, Segments(nodes, pairs.offsets)), _VALUE_UNIT, _VALUE_FACTOR
+        )

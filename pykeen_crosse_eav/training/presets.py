@@ -1,0 +1,99 @@
+"""PyKEEN pipeline configurations: the papers' models, and the defaults of :func:`~pykeen_crosse_eav.fit`."""
+
+import copy
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from ..errors import look_up, unknown_name
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Lay changes over a configuration. Its ``*_kwargs`` are merged, unless the class that takes them is exchanged."""
+    result = dict(base)
+    for name in ("optimizer", "stopper", "evaluator"):
+        if name in changes and str(changes[name]).lower() != str(base.get(name)).lower():
+            result.pop(f"{name}_kwargs", None)
+    for name, value in changes.items():
+        both = isinstance(value, Mapping) and isinstance(result.get(name), Mapping)
+        result[name] = merged(result[name], value) if both else value
+    return result
+
+
+def _eav_preset(title: str, model: str, link_interaction: str) -> dict[str, Any]:
+    training = {"num_epochs": 200, "batch_size": 8192, "objective": "logistic", "attribute_share": 0.1}
+    if link_interaction == "TransR":
+        training |= {"num_epochs": 250, "warm_start_epochs": 200}
+    pipeline = {
+        "model": model,
+        "model_kwargs": {"embedding_dim": 100, "link_interaction": link_interaction, "scoring_fct_norm": 1},
+        "training_loop": "EAV",
+        "training_kwargs": training | {"num_negatives": 10, "num_value_negatives": 1, "linear_decay": True},
+        "optimizer": "LazyAdam",
+        "optimizer_kwargs": {"lr": 0.01},
+        "evaluator": "EAV",
+    }
+    return {"metadata": {"title": title}, "pipeline": pipeline}
+
+
+_CROSSE = {
+    "model": "FastCrossE",
+    "model_kwargs": {"embedding_dim": 100, "dropout": 0.5},
+    "dataset_kwargs": {"create_inverse_triples": True},
+    "training_loop": "EAV",
+    "training_kwargs": {
+        "num_epochs": 100,
+        "batch_size": 4000,
+        "objective": "logistic",
+        "targets": ["tail"],
+        "num_negatives": 50,
+        "linear_decay": True,
+    },
+    "optimizer": "Adam",
+    "optimizer_kwargs": {"lr": 0.01, "weight_decay": 1e-6},
+    "evaluator": "EAV",
+    "evaluator_kwargs": {"tasks": ["link", "attribute"]},
+}
+_PRESETS = {
+    "krear-transe": _eav_preset("KR-EAR (TransE)", "KREAR", "TransE"),
+    "krear-transr": _eav_preset("KR-EAR (TransR)", "KREAR", "TransR"),
+    "kgeeav-transe": _eav_preset("KGE-EAV (TransE)", "KGEEAV", "TransE"),
+    "kgeeav-transr": _eav_preset("KGE-EAV (TransR)", "KGEEAV", "TransR"),
+    "crosse": {"metadata": {"title": "CrossE"}, "pipeline": _CROSSE},
+}
+PRESETS = tuple(_PRESETS)
+MODELS = ("KGEEAV", "KREAR", "FastCrossE")
+
+
+def preset(name: str) -> dict[str, Any]:
+    """Return a paper's model as a configuration for ``pipeline_from_config``, which lacks only its dataset."""
+    return copy.deepcopy(look_up("preset", name, _PRESETS))
+
+
+def defaults(model: str, num_facts: int, num_entities: int) -> dict[str, Any]:
+    """Return the arguments of ``pipeline`` that suit a graph of this size."""
+    name = {known.lower(): known for known in MODELS}.get(model.lower().replace("-", ""))
+    if name is None:
+        raise unknown_name("model", model, MODELS)
+    dim = 256 if 5_000 <= num_entities < 300_000 else 128
+    # A small graph gets smaller batches and more epochs, so that it too gets enough steps.
+    batch_size = 2 ** min(12, max(6, round(math.log2(max(1, num_facts) / 16))))
+    epochs = 20 if num_facts >= 50_000 else 30
+    model_kwargs: dict[str, Any] = {"embedding_dim": dim, "path_weight": 1.0}
+    if name == "FastCrossE":
+        model_kwargs |= {"dropout": 0.5, "input_dropout": 0.2, "cubic_weight": 0.003}
+    else:
+        model_kwargs |= {"value_dim": 64, "scoring_fct_norm": 2, "scale": 4.0, "constraint_weight": 0.0}
+        model_kwargs |= {"cubic_weight": 0.01, "learned_correlations": True}
+    return {
+        "model": name,
+        "model_kwargs": model_kwargs,
+        "dataset_kwargs": {"create_inverse_triples": True},
+        "training_loop": "EAV",
+        "training_kwargs": {"num_epochs": epochs, "batch_size": batch_size, "linear_decay": True},
+        "optimizer": "LazyAdam",
+        "optimizer_kwargs": {"lr": 0.01},
+        "evaluator": "EAV",
+        "stopper": "early",
+        "stopper_kwargs": {"metric": "overall.mrr", "patience": 4, "relative_delta": 0.0},
+    }
