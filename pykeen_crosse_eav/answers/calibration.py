@@ -1,0 +1,225 @@
+"""Turn scores into probabilities, with a few numbers that are fitted on validation facts."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import scipy.optimize
+import scipy.special
+import torch
+from torch import Tensor
+
+from ..data.index import QUERY_COLUMNS, AnswerIndex
+from ..models.links import HEAD, RELATION, TAIL
+from .scoring import Scored, Scorer
+
+#: Each kind of query is calibrated on at most so many validation facts, and on so many scores.
+_MAX_FACTS, _MAX_SCORES = 4000, 2**24
+#: Curves are fitted to each query's best few candidates: those are the ones that users see.
+_TOP = 3
+_MAX_ODDS = 15.0
+
+
+def _log_odds(scored: Scored, sharpness: float) -> Tensor:
+    """Return the log-odds of each candidate under a softmax over its rivals, as if it were not known itself.
+
+    Known answers are no rivals, except where a query has room for one answer only.
+    """
+    scores = scored.scores * sharpness
+    rivals = scores if scored.single else scores.masked_fill(scored.known, -torch.inf)
+    peaks, best = rivals.max(dim=1, keepdim=True)
+    peaks = peaks.nan_to_num(neginf=0.0)
+    weights = (rivals - peaks).exp_()
+    # The best candidate's rivals are summed apart: subtracting it from the total would cancel.
+    rest = weights.scatter(1, best, 0.0).sum(dim=1, keepdim=True)
+    others = (rest + weights.gather(1, best) - weights).scatter_(1, best, rest)
+    return (scores - peaks - others.clamp_min_(1e-30).log_()).clamp_max_(_MAX_ODDS)
+
+
+def _features(odds: Tensor, known: Tensor) -> Tensor:
+    """Describe candidates by their log-odds, and by how many answers their query knows."""
+    crowd = known.float().log1p().expand_as(odds)
+    return torch.stack([odds, torch.ones_like(odds), crowd, (crowd > 0).float()], dim=-1)
+
+
+def _fit_curve(features: Tensor, targets: Tensor, weights: Tensor, start: list[float]) -> list[float]:
+    """Fit a logistic curve. It is pulled toward its start, so that a handful of facts moves it little."""
+    x, y, w = (part.double().numpy() for part in (features, targets, weights))
+
+    def loss(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
+        logits, shift = x @ coefficients, coefficients - start
+        value = w @ (np.logaddexp(0, logits) - y * logits) + shift @ shift
+        return value, x.T @ (w * (scipy.special.expit(logits) - y)) + 2 * shift
+
+    bounds = [(0.05, 20.0)] + [(-20.0, 20.0)] * (len(start) - 1)  # A better score must stay the likelier one.
+    return scipy.optimize.minimize(loss, np.array(start), jac=True, method="L-BFGS-B", bounds=bounds).x.tolist()
+
+
+@dataclasses.dataclass
+class Curve:
+    """The calibration of one kind of query."""
+
+    #: Multiplies the scores before the softmax.
+    sharpness: float = 1.0
+    #: The same for single attributes, by the id of their relation: some are much harder to guess than others.
+    sharpness_by_relation: dict[str, float] = dataclasses.field(default_factory=dict)
+    #: The logistic curve for a query that is known to lack an answer, and that for any query with some answer.
+    asked: list[float] = dataclasses.field(default_factory=lambda: [1.0, 0.0, 0.0, 0.0])
+    further: list[float] = dataclasses.field(default_factory=lambda: [1.0, -2.0, 0.0, 0.0])
+
+    def log_odds(self, scored: Scored) -> Tensor:
+        """Return the log-odds of each candidate, before the logistic curve."""
+        return _log_odds(scored, self.sharpness_by_relation.get(_relation(scored), self.sharpness))
+
+    def probabilities(self, odds: Tensor, known: Tensor, further: bool = False) -> Tensor:
+        """Calibrate ``(b, k)`` log-odds. ``known`` is the ``(b, 1)`` number of each query's known answers."""
+        features = _features(odds.clamp_min(-1e4), known)
+        logits = features @ torch.tensor(self.asked)
+        if further:
+            logits = torch.where(known > 0, torch.minimum(logits, features @ torch.tensor(self.further)), logits)
+        return logits.sigmoid()
+
+
+def _name(scored: Scored) -> str:
+    return f"{scored.kind}.{'single' if scored.single else 'multi'}"
+
+
+def _relation(scored: Scored) -> str:
+    return str(int(scored.queries[0, RELATION]))
+
+
+class _Sample(NamedTuple):
+    """Scored validation queries, with the place of each one's answer and flags on all its validation answers."""
+
+    scored: Scored
+    answers: Tensor
+    held_out: Tensor
+
+
+def _fit_sharpness(samples: list[_Sample], usual: float = 1.0) -> float:
+    """Maximise the likelihood of the answers, under a log-normal prior around what is usual."""
+    prepared = []
+    for scored, answers, held_out in samples:
+        truths = scored.scores.gather(1, answers.unsqueeze(1))
+        gaps = (scored.scores - truths).masked_fill_((scored.known & (not scored.single)) | held_out, -torch.inf)
+        prepared.append(gaps[truths[:, 0].isfinite()])
+
+    def loss(log_sharpness: float) -> float:
+        masses = [(gaps * np.exp(log_sharpness)).logsumexp(dim=1) for gaps in prepared]
+        return float(torch.nn.functional.softplus(torch.cat(masses)).sum()) + (log_sharpness - np.log(usual)) ** 2 / 2
+
+    best = scipy.optimize.minimize_scalar(loss, bounds=(-6, 6), method="bounded", options={"xatol": 0.02})
+    return float(np.exp(best.x))
+
+
+def _top(scored: Scored, curve: Curve) -> tuple[Tensor, Tensor]:
+    """Return the features and the places of each query's best unknown candidates."""
+    odds = curve.log_odds(scored).masked_fill_(scored.known, -torch.inf)
+    odds, places = odds.topk(min(_TOP, odds.shape[1]), dim=1)
+    return _features(odds.clamp_min(-50), scored.known.sum(dim=1, keepdim=True)), places
+
+
+def _some(rows: Tensor, limit: int) -> Tensor:
+    return rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))[:limit]]
+
+
+class Calibration(dict[str, Curve]):
+    """A curve for each kind of query. Where there is none, a probability is a plain softmax."""
+
+    def curve(self, scored: Scored) -> Curve:
+        """Return the curve of these queries."""
+        return self.get(_name(scored)) or Curve()
+
+    @classmethod
+    def fit(cls, scorer: Scorer, validation: Tensor, num_hidden: int) -> "Calibration":
+        """Fit the curves to ``(n, 3)`` validation facts.
+
+        :param num_hidden: how many facts were held out in all. The others are unseen, so each validation fact stands
+            for its share of them.
+        """
+        fitting = _Fitting(scorer, validation.unique(dim=0), num_hidden / max(1, len(validation)))
+        calibration = cls({name: fitting.curve(samples) for name, samples in fitting.samples().items()})
+        for name in ("value.multi", "entity.multi"):
+            if name in calibration:
+                fitting.fit_further(name, calibration[name])
+        return calibration
+
+
+class _Fitting:
+    def __init__(self, scorer: Scorer, validation: Tensor, stands_for: float) -> None:
+        self.scorer, self.stands_for, self.size = scorer, stands_for, scorer.schema.num_entities
+        self.is_link = lambda triples: scorer.schema.attribute_of[triples[:, RELATION]] < 0
+        self.validation = validation
+        self.indexes = {c: AnswerIndex(validation, c, validation[:, c], self.size) for c in (HEAD, RELATION, TAIL)}
+
+    def _score(self, queries: Tensor, column: int) -> Iterator[tuple[Scored, Tensor]]:
+        """Score queries, and flag the candidates that validation facts give as their answers."""
+        for scored in self.scorer.score(queries, column):
+            lists, flags = self.indexes[column].known_for(scored.queries).lists(), torch.zeros_like(scored.known)
+            places = torch.searchsorted(scored.candidates, lists.items).clamp_max(len(scored.candidates) - 1)
+            listed = scored.candidates[places] == lists.items
+            flags[lists.rows()[listed], places[listed]] = True
+            yield scored, flags
+
+    def _limit(self, links: bool) -> int:
+        schema = self.scorer.schema
+        width = self.size if links else int(schema.domain_sizes.max()) if schema.num_attributes else 1
+        return min(_MAX_FACTS, max(100, _MAX_SCORES // max(1, width)))
+
+    def samples(self) -> dict[str, list[_Sample]]:
+        links, facts = self.validation[self.is_link(self.validation)], self.validation[~self.is_link(self.validation)]
+        jobs = [(_some(facts, self._limit(False)), TAIL), (_some(links, _MAX_FACTS), RELATION)]
+        jobs += [(_some(links, self._limit(True)), column) for column in (HEAD, TAIL)]
+        samples = defaultdict(list)
+        for queries, column in jobs:
+            for scored, held_out in self._score(queries, column):
+                matches = scored.candidates == scored.queries[:, column : column + 1]
+                # An answer that is no candidate still counts against the curve, as a query that nothing answers.
+                scored = scored._replace(scores=torch.nn.functional.pad(scored.scores, (0, 1), value=-torch.inf))
+                scored = scored._replace(known=torch.nn.functional.pad(scored.known, (0, 1)))
+                answers = torch.cat([matches, ~matches.any(dim=1, keepdim=True)], dim=1).byte().argmax(dim=1)
+                samples[_name(scored)].append(_Sample(scored, answers, torch.nn.functional.pad(held_out, (0, 1))))
+        return samples
+
+    def curve(self, samples: list[_Sample]) -> Curve:
+        curve = Curve(_fit_sharpness(samples))
+        by_relation = defaultdict(list)
+        for sample in samples if samples[0].scored.kind == "value" else ():
+            by_relation[_relation(sample.scored)].append(sample)
+        curve.sharpness_by_relation = {name: _fit_sharpness(own, curve.sharpness) for name, own in by_relation.items()}
+        if not samples[0].scored.single:  # With one answer, the softmax is kept: it sums to 1.
+            features, targets = [], []
+            for scored, answers, held_out in samples:
+                described, places = _top(scored, curve)
+                hits = torch.where(places == answers.unsqueeze(1), 1.0, self.stands_for * held_out.gather(1, places))
+                real = described[..., 0] > -50
+                features.append(described[real])
+                targets.append(hits[real])
+            curve.asked = _fit_curve(
+                torch.cat(features), torch.cat(targets), torch.ones(sum(map(len, targets))), curve.asked
+            )
+        return curve
+
+    def fit_further(self, name: str, curve: Curve) -> None:
+        """Fit to queries with a known answer: those that lack one more and the others, each in its true share."""
+        links, training = name.startswith("entity"), self.scorer.graph.triples
+        keys, lacking = (
+            (rows[self.is_link(rows) == links][:, QUERY_COLUMNS[TAIL]] @ torch.tensor([1, self.size])).unique()
+            for rows in (training, self.validation)
+        )
+        features, targets, weights = [], [], []
+        lacks = torch.isin(keys, lacking)
+        for group in (keys[lacks], keys[~lacks]):
+            chosen = _some(group, self._limit(links) // (2 if links else 1))
+            queries = torch.stack([chosen % self.size, chosen // self.size, torch.zeros_like(chosen)], dim=1)
+            for scored, held_out in self._score(queries, TAIL):
+                if _name(scored) == name:
+                    described, places = _top(scored, curve)
+                    real = described[..., 0] > -50
+                    features.append(described[real])
+                    targets.append(self.stands_for * held_out.gather(1, places)[real])
+                    weights.append(torch.full((int(real.sum()),), len(group) / len(chosen)))
+        if features:
+            curve.further = _fit_curve(torch.cat(features), torch.cat(targets), torch.cat(weights), curve.further)

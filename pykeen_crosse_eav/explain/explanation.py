@@ -1,0 +1,148 @@
+"""What an explanation holds, and how it reads."""
+
+import dataclasses
+import json
+import os
+import pathlib
+from typing import Any, NamedTuple
+
+from ..data.account import counted
+from ..data.files import check_free, write_atomically
+from ..errors import InputError
+
+
+class Fact(NamedTuple):
+    """The labels of a fact, in its stored direction."""
+
+    head: str
+    relation: str
+    tail: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Support:
+    """A known fact of the same relation, and the facts that join its two ends as the path joins the explained ones."""
+
+    fact: Fact
+    path: tuple[Fact, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Path:
+    """One or two known facts that lead from the head to the tail."""
+
+    facts: tuple[Fact, ...]
+    #: Whether each fact is walked from its head to its tail.
+    forwards: tuple[bool, ...]
+    #: ``hits / (trials + 5)``. The trials are the other paths of this pattern that start at a head of the relation,
+    #: and the hits those whose ends the relation joins.
+    confidence: float
+    hits: int
+    trials: int
+    #: How many paths of this pattern join the head and the tail. This is the one through the smallest hub.
+    count: int
+    supports: tuple[Support, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Clue:
+    """Another value of the head. Of the ``trials`` others that have it and the attribute, ``hits`` have the value."""
+
+    fact: Fact
+    confidence: float
+    hits: int
+    trials: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Explanation:
+    """Evidence in the graph for a fact. It is no trace of the model's arithmetic."""
+
+    fact: Fact
+    #: Whether the model was trained on the fact. It is never its own evidence.
+    known: bool
+    #: Sums up all the evidence found, from 0 to 1. It ranks explanations, and is no calibrated probability.
+    confidence: float
+    paths: tuple[Path, ...]
+    clues: tuple[Clue, ...]
+    #: Whether the search stopped at its bound, so that paths may be missing.
+    cut: bool
+    #: Each fact above in display names.
+    names: dict[Fact, Fact] = dataclasses.field(repr=False)
+
+    def sentence(self, fact: Fact) -> str:
+        """Return a fact in words."""
+        return " ".join(self.names[fact])
+
+    def _path_line(self, path: Path) -> str:
+        more = f", and {path.count - 1:,} more like it" if path.count > 1 else ""
+        line = f"{'; '.join(map(self.sentence, path.facts))}{more}. "
+        line += f"This comes with {self.names[self.fact].relation} in {path.hits:,} of {counted(path.trials, 'case')}"
+        return line + (f", such as {self.sentence(path.supports[0].fact)}." if path.supports else ".")
+
+    def clue_line(self, clue: Clue) -> str:
+        """Return a clue in words."""
+        _, relation, tail = self.names[self.fact]
+        others = counted(clue.trials, "other")
+        return f"{self.sentence(clue.fact)}. Of {others} with that value, {clue.hits:,} have {relation} {tail}."
+
+    def lines(self) -> list[tuple[float, str]]:
+        """Return the confidence and the sentences of each piece of evidence, the best first."""
+        lines = [(path.confidence, self._path_line(path)) for path in self.paths]
+        return sorted(
+            lines + [(clue.confidence, self.clue_line(clue)) for clue in self.clues], key=lambda line: -line[0]
+        )
+
+    def remarks(self) -> list[str]:
+        """Say if there is no evidence, and if the search was cut."""
+        nothing = ["No evidence was found in the known facts."] * (not self.paths and not self.clues)
+        return nothing + ["The search was cut at a hub, so paths may be missing."] * self.cut
+
+    def summary(self) -> str:
+        """Return the best evidence in one line."""
+        return " ".join([line for _, line in self.lines()[:1]] + self.remarks())
+
+    def __str__(self) -> str:
+        title = f"{self.sentence(self.fact)} ({'a known fact; ' * self.known}confidence {self.confidence:.2f})"
+        lines = [f"{confidence:.2f}  {line}" for confidence, line in self.lines()] + self.remarks()
+        return "\n  ".join([title, *lines])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain data. A fact is a mapping of its labels, with the ``text`` that it reads as."""
+
+        def plain(value: Any) -> Any:
+            if isinstance(value, Fact):
+                return value._asdict() | {"text": self.sentence(value)}
+            if dataclasses.is_dataclass(value):
+                return {name: plain(field) for name, field in vars(value).items() if name != "names"}
+            return list(map(plain, value)) if isinstance(value, tuple) else value
+
+        return plain(self)
+
+    def to_json(self) -> str:
+        """Return :meth:`to_dict` as JSON."""
+        return json.dumps(self.to_dict(), ensure_ascii=False, indent=1)
+
+    def to_svg(self) -> str:
+        """Draw the fact, its paths and a support beside each."""
+        from .picture import draw
+
+        return draw(self)
+
+    def to_html(self) -> str:
+        """Return a page that needs no other file, with the picture and the sentences."""
+        from .picture import page
+
+        return page(self)
+
+    def _repr_svg_(self) -> str:
+        return self.to_svg()
+
+    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write a file in the form that its suffix names: html, svg, json or txt."""
+        file = pathlib.Path(path).expanduser()
+        forms = {".html": self.to_html, ".svg": self.to_svg, ".json": self.to_json, ".txt": self.__str__}
+        if file.suffix.lower() not in forms:
+            raise InputError(f"An explanation is saved as {', '.join(forms)}, and {file} is none of them.")
+        with write_atomically(check_free(file, overwrite)) as draft:
+            draft.write_text(forms[file.suffix.lower()](), encoding="utf-8")

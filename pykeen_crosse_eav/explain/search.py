@@ -1,0 +1,176 @@
+"""Find the evidence for a fact among the known ones."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+import torch
+from pykeen.models import Model
+
+from ..data.graph import Graph, incidence
+from ..data.paths import SMOOTHING
+from ..labels import Labels
+from .explanation import Clue, Explanation, Fact, Path, Support
+from .similarity import Embeddings
+
+Ids = tuple[int, int, int]
+#: The search between two nodes takes at most so many steps, which is some milliseconds.
+MAX_STEPS = 200_000
+#: Supports are sought among at most so many facts of the relation, so many steps for each. So many are compared.
+_MAX_FACTS, _SUPPORT_STEPS, _MAX_COMPARED = 20_000, 2_000, 512
+#: A value must raise the chance of the explained one by this factor, or half way to certainty, to count as a clue.
+_LIFT = 1.5
+
+
+class _Cases(NamedTuple):
+    """The first path of each pattern between the ends of each known fact of one relation, sorted by pattern."""
+
+    patterns: np.ndarray
+    heads: np.ndarray
+    middles: np.ndarray
+    tails: np.ndarray
+
+
+def combined(confidences: list[float]) -> float:
+    """Join confidences as a noisy-or in which each counts half as much as the one before: they overlap."""
+    ordered = np.sort(confidences)[::-1][:20]
+    return float(1 - np.prod(1 - ordered * 0.5 ** np.arange(len(ordered))))
+
+
+class Explainer:
+    """Explains facts by id. Nodes are those of the graph's :class:`PathIndex`."""
+
+    def __init__(self, model: Model, graph: Graph, labels: Labels) -> None:
+        self.graph, self.labels, self.index, self.embeddings = graph, labels, graph.paths, Embeddings(model)
+        self.size, self.stop = graph.schema.num_entities, graph.paths.stop
+        self.rules, self.rule_offsets = (part.numpy() for part in self.index.rules)
+        self.hits, self.trials = self.index.hits.numpy(), self.index.trials.numpy()
+        self.degrees = self.index.neighbours.offsets.diff().numpy()
+        triples = graph.triples
+        self._by_relation = triples[triples[:, 1].argsort(stable=True)].split(
+            triples[:, 1].bincount(minlength=graph.schema.num_relations).tolist()
+        )
+        self._cases = functools.lru_cache(maxsize=1024)(self._find_cases)
+
+    def _steps(self, pattern: int, head: int, middle: int, tail: int) -> list[tuple[Ids, bool]]:
+        """Return the facts of a path as they are stored, and whether each is walked forwards."""
+        first, second = divmod(pattern, self.stop + 1)
+        edges = [(head, first, tail)] if second == self.stop else [(head, first, middle), (middle, second, tail)]
+        return [((b, label // 2, a), False) if label % 2 else ((a, label // 2, b), True) for a, label, b in edges]
+
+    def _fact(self, ids: Ids, names: dict[Fact, Fact]) -> Fact:
+        entities, name = self.labels.entities.labels, self.labels.name
+        fact = Fact(entities[ids[0] % self.size], self.labels.relations.labels[ids[1]], entities[ids[2] % self.size])
+        names[fact] = Fact(name(fact.head), name(fact.relation), name(fact.tail, fact.relation))
+        return fact
+
+    def _find_cases(self, relation: int) -> _Cases:
+        facts = self._by_relation[relation]
+        facts = facts[:: -(-len(facts) // _MAX_FACTS) or 1]
+        heads, tails = facts[:, 0], self.graph.tail_nodes(facts[:, 1], facts[:, 2])
+        patterns, middles, _ = self.index.between(heads, tails, _SUPPORT_STEPS)
+        keys, firsts = np.unique((patterns.items * len(facts) + patterns.rows()).numpy(), return_index=True)
+        found, rows = np.divmod(keys, max(1, len(facts)))
+        return _Cases(found, heads.numpy()[rows], middles.numpy()[firsts], tails.numpy()[rows])
+
+    def _supports(self, fact: Ids, pattern: int, count: int, names: dict[Fact, Fact]) -> tuple[Support, ...]:
+        """Return the cases whose head is nearest to the fact's. Those about that head itself come last."""
+        cases = self._cases(fact[1])
+        start, stop = np.searchsorted(cases.patterns, (pattern, pattern + 1))
+        places = np.arange(start, stop, -(-(stop - start) // _MAX_COMPARED) or 1)
+        heads = cases.heads[places]
+        vectors = self.embeddings.entities(fact[1], torch.from_numpy(np.append(heads, fact[0]))).numpy()
+        gaps = vectors[:-1] - vectors[-1]
+        supports = []
+        for place in places[np.lexsort((np.einsum("nd,nd->n", gaps, gaps), heads == fact[0]))].tolist():
+            head, middle, tail = int(cases.heads[place]), int(cases.middles[place]), int(cases.tails[place])
+            used = [(head, fact[1], tail), *(ids for ids, _ in self._steps(pattern, head, middle, tail))]
+            if fact not in used:
+                case, *path = (self._fact(ids, names) for ids in used)
+                supports.append(Support(case, tuple(path)))
+                if len(supports) == count:
+                    break
+        return tuple(supports)
+
+    def _is_known(self, head: int, relation: int, tail: int) -> bool:
+        if head == tail:  # The index has no loops.
+            return bool((self._by_relation[relation][:, ::2] == head).all(dim=1).any())
+        nodes, offsets, labels = (part.numpy() for part in self.index.neighbours)
+        start, stop = offsets[head] + np.searchsorted(nodes[offsets[head] : offsets[head + 1]], (tail, tail + 1))
+        return 2 * relation in labels[start:stop]
+
+    def explain(self, head: int, relation: int, tail: int, paths: int, supports: int) -> Explanation:
+        """Return the best paths of a fact, one for each pattern, and the head's values that point to it."""
+        fact = (head, relation, tail + self.size * bool(self.graph.schema.is_literal[relation]))
+        known, names = self._is_known(*fact), {}  # type: ignore[var-annotated]
+        found = self.index.between(torch.tensor([head]), torch.tensor([fact[2]]), MAX_STEPS)
+        middles = found.middles.numpy()
+        by_hub = np.argsort(self.degrees[middles], kind="stable")
+        patterns, firsts, counts = np.unique(
+            found.patterns.items.numpy()[by_hub], return_index=True, return_counts=True
+        )
+        start, stop = self.rule_offsets[2 * relation : 2 * relation + 2]
+        rules = start + np.searchsorted(self.rules[start:stop], patterns)
+        listed = np.flatnonzero(rules < stop)
+        listed = listed[self.rules[rules[listed]] == patterns[listed]]
+        # The fact's own paths are no cases for it. They were counted as trials if its head has the relation at all.
+        own, has_relation = counts[listed], self.index.has_label(head, 2 * relation)
+        hits, trials = self.hits[rules[listed]] - own * known, self.trials[rules[listed]] - own * has_relation
+        confidences = hits / (trials + SMOOTHING)
+        chosen = []
+        for i in np.argsort(-confidences, kind="stable")[: np.count_nonzero(hits > 0)].tolist()[: 3 * paths]:
+            pattern = int(patterns[listed[i]])
+            cases = self._supports(fact, pattern, supports, names) if supports else ()
+            if supports and not cases and known and hits[i] <= 2 * own[i]:  # Its only cases lean on the fact itself.
+                confidences[i] = 0
+                continue
+            steps = self._steps(pattern, head, int(middles[by_hub[firsts[listed[i]]]]), fact[2])
+            facts, forwards = tuple(self._fact(ids, names) for ids, _ in steps), tuple(way for _, way in steps)
+            chosen.append(
+                Path(facts, forwards, float(confidences[i]), int(hits[i]), int(trials[i]), int(own[i]), cases)
+            )
+            if len(chosen) == paths:
+                break
+        clues = self._clues(head, relation, tail, known, names)[:paths]
+        confidence = combined([*confidences.tolist(), *(clue.confidence for clue in clues)])
+        return Explanation(
+            self._fact(fact, names), known, confidence, tuple(chosen), tuple(clues), bool(found.cut), names
+        )
+
+    @functools.cached_property
+    def _counts(self) -> tuple[scipy.sparse.csr_array, scipy.sparse.csr_array, np.ndarray]:
+        """How many holders of each pair, and of each attribute, hold each pair. And each attribute's holders."""
+        graph, schema = self.graph, self.graph.schema
+        has = incidence(graph.facts[:, 0], graph.facts[:, 1], (self.size, schema.num_attributes)).sign()
+        return graph.together, (has.T @ graph.holdings).tocsr().sorted_indices(), has.sum(axis=0)
+
+    def _clues(self, head: int, relation: int, tail: int, known: bool, names: dict[Fact, Fact]) -> list[Clue]:
+        schema, holdings = self.graph.schema, self.graph.holdings
+        if (attribute := int(schema.attribute_of[relation])) < 0:
+            return []
+        offsets, values = schema.domains.offsets.numpy(), schema.domains.items.numpy()
+        pair = offsets[attribute] + np.searchsorted(values[offsets[attribute] : offsets[attribute + 1]], tail)
+        held = holdings.indices[holdings.indptr[head] : holdings.indptr[head + 1]]
+        attributes = np.searchsorted(offsets, held, side="right") - 1
+        has_attribute, (together, with_attribute, holders) = attribute in attributes, self._counts
+        hits, trials = _entries(together, pair, held) - known, _entries(with_attribute, attribute, held) - has_attribute
+        usual = (_entries(together, pair, np.array([pair]))[0] - known) / max(1, holders[attribute] - has_attribute)
+        confidences = hits / (trials + SMOOTHING)
+        telling = (held != pair) & (hits >= 2) & (confidences >= min(_LIFT * usual, (1 + usual) / 2))
+        return [
+            Clue(
+                self._fact((head, int(schema.attribute_relations[attributes[i]]), int(values[held[i]])), names),
+                float(confidences[i]), int(hits[i]), int(trials[i]),
+            )
+            for i in sorted(np.flatnonzero(telling), key=lambda i: -confidences[i])
+        ]  # fmt: skip
+
+
+def _entries(matrix: scipy.sparse.csr_array, row: int, columns: np.ndarray) -> np.ndarray:
+    """Return some entries of a row, in a tenth of the time that indexing takes."""
+    start, stop = matrix.indptr[row : row + 2]
+    if start == stop:
+        return np.zeros(len(columns))
+    places = np.minimum(start + np.searchsorted(matrix.indices[start:stop], columns), stop - 1)
+    return np.where(matrix.indices[places] == columns, matrix.data[places], 0).astype(float)

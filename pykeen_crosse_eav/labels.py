@@ -1,0 +1,149 @@
+"""Between the user's labels and the model's ids."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from pykeen.triples import CoreTriplesFactory
+from torch import Tensor
+
+from .data.account import some, spelling_key
+from .data.factories import Declaration
+from .data.ranges import Scale
+from .data.schema import Schema, label_maps
+from .data.sheets import as_text
+from .errors import InputError, unknown_name
+
+
+class Vocabulary:
+    """Labels of one kind. A label is found as written, or else by a spelling or a display name that only it has."""
+
+    def __init__(self, kind: str, ids: Mapping[str, int], names: Mapping[str, str], aliases: Mapping[str, str]) -> None:
+        self.kind, self.ids, self.names, self.aliases = kind, ids, names, aliases
+        self.labels = np.empty(max(ids.values(), default=-1) + 1, dtype=object)
+        self.labels[list(ids.values())] = list(ids)
+
+    @functools.cached_property
+    def _loosely(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for label in self.ids:
+            for key in {spelling_key(label), spelling_key(self.names.get(label, label))}:
+                found.setdefault(key, []).append(label)
+        return found
+
+    def find(self, label: Any) -> int | None:
+        """Return the id of a label, or None."""
+        label = str(as_text(label))
+        label = self.aliases.get(label, label)
+        if label in self.ids:
+            return self.ids[label]
+        matches = self._loosely.get(spelling_key(label), [])
+        if len(matches) > 1:
+            raise InputError(f"The {self.kind} {label!r} could be any of {some(map(repr, matches))}.")
+        return self.ids[matches[0]] if matches else None
+
+    def id_of(self, label: Any) -> int:
+        """Return the id of a label, or raise an error with the nearest labels."""
+        if (found := self.find(label)) is None:
+            raise unknown_name(self.kind, label, [*self.ids, *(self.names[k] for k in self.ids if k in self.names)])
+        return found
+
+
+class Labels:
+    """The labels of a graph's entities, values and relations."""
+
+    def __init__(self, training: CoreTriplesFactory, schema: Schema) -> None:
+        self.declaration, self.schema = Declaration.of_factory(training), schema
+        entity_ids, relation_ids = label_maps(training)
+        self.entities = Vocabulary("entity", entity_ids, self.declaration.names, self.declaration.aliases)
+        self.relations = Vocabulary("relation", relation_ids, self.declaration.names, {})
+        self._values: dict[int, Vocabulary] = {}
+
+    def values_of(self, relation: int) -> Vocabulary:
+        """Return what may be the tail of a relation."""
+        if (attribute := int(self.schema.attribute_of[relation])) < 0:
+            return self.entities
+        if relation not in self._values:
+            ids = self.schema.domain(attribute).tolist()
+            names = {} if self.schema.is_literal[relation] else self.declaration.names
+            kind = f"value of {self.relations.labels[relation]!r}"
+            self._values[relation] = Vocabulary(kind, dict(zip(self.entities.labels[ids], ids, strict=True)), names, {})
+        return self._values[relation]
+
+    def tail_label(self, relation: int, tail: Any) -> Any:
+        """Return the label of a tail: for a number or a date, that of its range."""
+        fields = self.declaration.scales.get(self.relations.labels[relation])
+        if fields is None or tail in self.values_of(relation).ids:
+            return tail
+        scale = Scale(**fields)
+        numbers = scale.read([as_text(tail)]) if isinstance(tail, str) or scale.is_date else np.array([float(tail)])
+        return tail if np.isnan(numbers[0]) else scale.labels(numbers)[0]
+
+    def tail_id(self, relation: int, tail: Any) -> int:
+        """Return the id of a relation's tail."""
+        return self.values_of(relation).id_of(self.tail_label(relation, tail))
+
+    def triple(self, head: Any, relation: Any, tail: Any) -> tuple[int, int, int]:
+        """Return the ids of a fact. A part that is None gets 0."""
+        h = 0 if head is None else self.entities.id_of(head)
+        r = 0 if relation is None else self.relations.id_of(relation)
+        t = 0 if tail is None else self.entities.id_of(tail) if relation is None else self.tail_id(r, tail)
+        return h, r, t
+
+    def triples(self, facts: Iterable[Iterable[Any]]) -> Tensor:
+        """Return the ``(n, 3)`` ids of facts."""
+        return torch.tensor([self.triple(*fact) for fact in facts], dtype=torch.long).view(-1, 3)
+
+    def evaluation_triples(self, facts: Iterable[Iterable[Any]]) -> Tensor:
+        """Return the distinct ids of facts. A value outside its attribute's domain is kept, to count as a miss."""
+        rows = []
+        for head, relation, tail in facts:
+            h, r, _ = self.triple(head, relation, None)
+            if (t := self.values_of(r).find(label := self.tail_label(r, tail))) is None:
+                is_link = self.values_of(r) is self.entities
+                t = self.entities.id_of(label) if is_link else self._outside(r, label)
+            rows.append((h, r, t))
+        return torch.tensor(sorted(set(rows)), dtype=torch.long).view(-1, 3)
+
+    def _outside(self, relation: int, label: Any) -> int:
+        inside = set(self.values_of(relation).ids.values())
+        return self.entities.ids.get(label, next(i for i in range(len(inside) + 1) if i not in inside))
+
+    def extended_triples(self, facts: Iterable[Iterable[Any]]) -> tuple[Tensor, dict[str, int]]:
+        """Return the ids of facts that may name new entities, and the ids that these get."""
+        newcomers: dict[str, int] = {}
+
+        def entity(label: Any) -> int:
+            # Not loosely: a new entity may well have the name of another.
+            label = self.entities.aliases.get(label := str(as_text(label)), label)
+            if label in self.entities.ids:
+                return self.entities.ids[label]
+            return newcomers.setdefault(label, len(self.entities.labels) + len(newcomers))
+
+        rows = []
+        for head, relation, tail in facts:
+            r = self.relations.id_of(relation)
+            rows.append(
+                (entity(head), r, entity(tail) if self.values_of(r) is self.entities else self.tail_id(r, tail))
+            )
+        return torch.tensor(rows, dtype=torch.long).view(-1, 3), newcomers
+
+    def name(self, label: str, relation: str | None = None) -> str:
+        """Return a label's display name. Name the relation of a tail: a literal value is no entity, and has none."""
+        return label if relation in self.declaration.literal else self.declaration.names.get(label, label)
+
+    def frame(self, triples: Tensor) -> pd.DataFrame:
+        """Return the labels of ``(n, 3)`` ids."""
+        heads, relations, tails = triples.numpy().T
+        labels = self.entities.labels[heads], self.relations.labels[relations], self.entities.labels[tails]
+        return pd.DataFrame(dict(zip(("head", "relation", "tail"), labels, strict=True)), dtype="str")
+
+    def with_names(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Add the columns ``head_name`` and ``tail_name``, if there are display names."""
+        if not self.declaration.names:
+            return frame
+        tails = list(map(self.name, frame["tail"], frame["relation"]))
+        return frame.assign(head_name=list(map(self.name, frame["head"])), tail_name=tails)

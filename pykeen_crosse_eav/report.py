@@ -1,0 +1,187 @@
+"""How good a trained predictor is: a table of its attributes, its calibration, and an HTML page with both."""
+
+import io
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from .data.index import AnswerIndex
+from .errors import InputError
+from .evaluation.ranking import rank
+from .evaluation.results import EAVMetricResults
+from .explain.similarity import Embeddings
+from .models.links import HEAD, TAIL
+from .pages import escape, html_page, printable
+from .predictor import Predictor
+
+_BINS = 10
+_HEADLINES = ("attribute.hits@1", "attribute.mrr", "link.hits@10", "link.mrr", "link.mr", "relation.hits@1")
+
+
+def headlines(results: EAVMetricResults) -> pd.DataFrame:
+    """Return the main filtered metrics that were measured."""
+    rows = [(name, results.data[key]) for name in _HEADLINES if (key := results.key_from_string(name)) in results.data]
+    return pd.DataFrame(rows, columns=["metric", "value"])
+
+
+def attribute_table(predictor: Predictor, results: EAVMetricResults, held_out: Tensor) -> pd.DataFrame:
+    """Return each attribute's filtered Hits@1, beside that of ranking its values by their frequency in training.
+
+    :param held_out: the true facts outside training, which are filtered too.
+    """
+    graph, schema, table = predictor.graph, predictor.graph.schema, results.by_attribute()
+    if not len(table):
+        return pd.DataFrame(columns=["attribute", "test facts", "accuracy", "most frequent value"])
+    tested = results.ranks[results.ranks["task"] == "attribute"]
+    facts = schema.split(torch.from_numpy(tested[["head", "relation", "tail"]].to_numpy().copy()))[1]
+    known = torch.cat([graph.facts, schema.split(held_out)[1]])
+    index = AnswerIndex(known, TAIL, schema.places_of(known), schema.num_entities)
+    frequencies = graph.facts[:, 2].bincount(minlength=schema.num_pairs).float().split(schema.domain_sizes.tolist())
+    baseline = {}
+    for attribute in facts[:, 1].unique().tolist():
+        hits = []
+        for rows in facts[facts[:, 1] == attribute].split(max(1, 2**22 // (1 + len(frequencies[attribute])))):
+            ranks = rank(frequencies[attribute].expand(len(rows), -1), schema.places_of(rows), index.known_for(rows))
+            hits.append(ranks.answerable & (ranks.filtered <= 1))
+        baseline[schema.names[attribute]] = float(torch.cat(hits).float().mean())
+    columns = {"test facts": table["count"], "accuracy": table["hits@1"], "most frequent value": pd.Series(baseline)}
+    return pd.DataFrame(columns).loc[table.index].rename_axis("attribute").reset_index()
+
+
+def reliability(predictor: Predictor, asked: Tensor, held_out: Tensor, limit: int = 20_000) -> pd.DataFrame:
+    """Ask the queries of ``(n, 3)`` facts. Bin the best answers by probability, with the share that are held out."""
+    schema, asked = predictor.graph.schema, asked[:: -(-len(asked) // limit) or 1]
+    is_link, frames = schema.attribute_of[asked[:, 1]] < 0, []
+    truths = AnswerIndex(held_out, TAIL, held_out[:, TAIL], schema.num_entities)
+    for task, queries, column in (
+        ("attribute", asked[~is_link], TAIL),
+        *(("link", asked[is_link], c) for c in (HEAD, TAIL)),
+    ):
+        answers = predictor.answerer.best(queries, column, 1, None, False)
+        right = truths.known_for(answers.triples).contains(answers.triples[:, TAIL].contiguous())
+        frames.append(pd.DataFrame({"task": task, "probability": answers.probabilities.numpy(), "true": right.numpy()}))
+    frame = pd.concat(frames)
+    bins = frame.groupby(["task", np.minimum(frame["probability"] * _BINS, _BINS - 1).astype(int).rename("bin")])
+    return bins.agg(probability=("probability", "mean"), true=("true", "mean"), count=("true", "size")).reset_index()
+
+
+def calibration_errors(bins: pd.DataFrame) -> dict[str, float]:
+    """Return each task's expected calibration error."""
+    return {
+        str(task): float(np.average((b["probability"] - b["true"]).abs(), weights=b["count"]))
+        for task, b in bins.groupby("task")
+    }
+
+
+def _svg(figure: Any) -> str:
+    import matplotlib
+
+    with io.StringIO() as text, matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # The browser's fonts draw the text.
+        figure.savefig(text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+        return re.sub(r"^.*?(?=<svg)", "", text.getvalue(), flags=re.DOTALL)
+
+
+def _figure(columns: int = 1, height: float = 3.4, width: float = 9) -> tuple[Any, Any]:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(width, height), layout="constrained")
+    return figure, figure.subplots(1, columns)
+
+
+def _curves(result: Any) -> str:
+    scores = getattr(result.stopper, "results", [])
+    figure, (left, right) = _figure(2)
+    left.plot(range(1, len(result.losses) + 1), result.losses)
+    left.set(xlabel="epoch", ylabel="training loss")
+    right.set_visible(bool(scores))
+    if scores:
+        right.plot(result.stopper.frequency * np.arange(1, len(scores) + 1), scores, "o-")
+        right.axvline(result.stopper.best_epoch, color="grey", linestyle=":", label="kept")
+        right.set(xlabel="epoch", ylabel=f"validation {result.stopper.metric}")
+        right.legend()
+    return _svg(figure)
+
+
+def _calibration_plot(bins: pd.DataFrame) -> str:
+    figure, axes = _figure(height=4.2, width=5.5)
+    axes.plot([0, 1], [0, 1], ":", color="grey")
+    for task, error in calibration_errors(bins).items():
+        rows = bins[bins["task"] == task]
+        axes.plot(rows["probability"], rows["true"], label=f"{task}s (mean error {error:.3f})")
+        axes.scatter(rows["probability"], rows["true"], s=10 + 300 * rows["count"] / rows["count"].sum())
+    axes.set(xlabel="probability of the best answer", ylabel="share that are true")
+    axes.legend()
+    return _svg(figure)
+
+
+def _map(predictor: Predictor) -> str:
+    """Plot the holders of the attribute with most facts, coloured by its commonest values."""
+    from sklearn.manifold import TSNE
+
+    graph, labels = predictor.graph, predictor.labels
+    facts = graph.triples[len(graph.links) :] if len(graph.facts) else graph.links
+    relation = int(facts[:, 1].mode().values)
+    frame = pd.DataFrame(facts[facts[:, 1] == relation].numpy()).drop_duplicates(0)
+    frame = frame.sample(min(len(frame), 600), random_state=0)
+    if len(frame) < 5:
+        return "<p>There are too few entities to draw.</p>"
+    vectors = Embeddings(predictor.model).entities(relation, torch.tensor(frame[0].to_numpy())).numpy()
+    points = TSNE(perplexity=min(30, len(frame) / 4), max_iter=500, random_state=0).fit_transform(vectors)
+    figure, axes = _figure(height=5.5)
+    name, common = labels.relations.labels[relation], frame[2].value_counts().index[:10]
+    axes.scatter(*points[~frame[2].isin(common)].T, s=12, color="lightgrey")
+    dots = [axes.scatter(*points[frame[2] == value].T, s=14) for value in common]
+    texts = [printable(labels.name(labels.entities.labels[value], name))[:30] for value in common]
+    legend = figure.legend(dots, texts, title=printable(labels.name(name))[-30:], loc="outside right upper")
+    for text in (legend.get_title(), *legend.get_texts()):
+        text.set_parse_math(False)
+    axes.set(xticks=[], yticks=[])
+    return _svg(figure)
+
+
+def _html_table(frame: pd.DataFrame) -> str:
+    cells = frame.map(lambda cell: f"{cell:.3f}" if isinstance(cell, float) else escape(str(cell)))
+    rows = "".join(f"<tr>{''.join(f'<td>{cell}</td>' for cell in row)}</tr>" for row in cells.itertuples(index=False))
+    return f"<table><tr>{''.join(f'<th>{name}</th>' for name in frame.columns)}</tr>{rows}</table>"
+
+
+class Report:
+    """What a predictor that ``fit`` has returned does on the held-out facts."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        result, dataset = predictor.result, predictor.dataset
+        if result is None or dataset is None or not isinstance(result.metric_results, EAVMetricResults):
+            raise InputError("A report needs a predictor that fit() has just returned, measured by the EAV evaluator.")
+        self.predictor, self.dataset = predictor, dataset
+        self.held_out = torch.cat([part.mapped_triples for part in (dataset.validation, dataset.testing) if part])
+        self.headlines = headlines(result.metric_results)
+        self.attributes = attribute_table(predictor, result.metric_results, self.held_out)
+
+    def to_html(self) -> str:
+        """Return a page that needs no other file."""
+        bins = reliability(self.predictor, self.dataset.testing.mapped_triples, self.held_out, 4000)
+        account = "".join(f"<li>{escape(line)}</li>" for line in getattr(self.dataset, "account", ()))
+        sections = [
+            ("The data", "", account and f"<ul>{account}</ul>"),
+            ("On the test facts", "", _html_table(self.headlines)),
+            (
+                "Attributes",
+                "How often the best guess is right, beside guessing the most frequent value.",
+                len(self.attributes) and _html_table(self.attributes),
+            ),
+            ("Learning", "", _curves(self.predictor.result)),
+            (
+                "Calibration",
+                "On the diagonal, a probability means what it says.",
+                len(bins) and _calibration_plot(bins),
+            ),
+            ("Map of the embeddings", "Up to 600 entities, by t-SNE.", _map(self.predictor)),
+        ]
+        parts = [f"<h2>{title}</h2><p>{note}</p>{body}" for title, note, body in sections if body]
+        return html_page("Training report", "".join(parts))

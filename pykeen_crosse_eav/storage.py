@@ -1,0 +1,174 @@
+"""The saved form of a predictor: a folder with one JSON file and one safetensors file, and no pickle."""
+
+import dataclasses
+import hashlib
+import inspect
+import json
+import os
+import pathlib
+import re
+import shutil
+import uuid
+from typing import Any, NamedTuple
+
+import safetensors.torch
+import torch
+from pykeen.models import Model, model_resolver
+from pykeen.triples import CoreTriplesFactory
+from pykeen.utils import NoRandomSeedNecessary
+
+from .data.factories import ATTRIBUTES_KEY, Declaration, VerbatimTriplesFactory
+from .data.files import write_atomically
+from .data.schema import label_maps
+from .errors import InputError
+from .models.base import QueryModel
+
+FORMAT, VERSION = "pykeen-crosse-eav", 1
+INDEX = "model.json"
+_TENSORS = re.compile(r"tensors-[0-9a-f]{16}\.safetensors")
+_FACTS = "training_facts"
+
+
+class Stored(NamedTuple):
+    """A model, its training facts with their labels, and JSON data about it."""
+
+    model: Model
+    training: CoreTriplesFactory
+    notes: dict[str, Any]
+
+
+def _digest(index: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(index, sort_keys=True).encode()).hexdigest()
+
+
+def _file_digest(path: pathlib.Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def check_destination(folder: pathlib.Path, overwrite: bool) -> None:
+    """Refuse to save where anything would be lost unasked."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        if not (folder / INDEX).is_file():
+            raise InputError(f"{folder} exists and is no saved model. Choose a new or empty folder.")
+        if not overwrite:
+            raise InputError(f"{folder} already holds a model. Choose another folder, or ask to overwrite it.")
+
+
+def _describe(stored: Stored) -> dict[str, Any]:
+    model, training = stored.model, stored.training
+    if not isinstance(model, QueryModel):
+        raise InputError(
+            f"Only this plugin's models can be saved so. For {type(model).__name__}, use save_to_directory."
+        )
+    entities, relations = (
+        [label for label, _ in sorted(ids.items(), key=lambda item: item[1])] for ids in label_maps(training)
+    )
+    index = {
+        "format": FORMAT,
+        "version": VERSION,
+        "model": type(model).__name__,
+        "arguments": model.arguments,
+        "inverse_triples": training.create_inverse_triples,
+        "entities": entities,
+        "relations": relations,
+        "declaration": dataclasses.asdict(Declaration.of_factory(training)),
+        "notes": stored.notes,
+    }
+    try:
+        return json.loads(json.dumps(index, default=lambda number: number.item()))
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"The model's arguments must be plain data, with classes given by name: {model.arguments}."
+        ) from error
+
+
+def _write(folder: pathlib.Path, index: dict[str, Any], tensors: dict[str, torch.Tensor]) -> None:
+    """The index names the tensors' file, which is new. So replacing the index switches from one model to the other."""
+    file = folder / f"tensors-{uuid.uuid4().hex[:16]}.safetensors"
+    try:
+        with write_atomically(file) as draft:
+            draft.write_bytes(safetensors.torch.save(tensors))
+        index |= {"tensors": file.name, "tensors_sha256": _file_digest(file)}
+        with write_atomically(folder / INDEX) as draft:
+            draft.write_text(json.dumps(index | {"sha256": _digest(index)}), encoding="utf-8")
+    except OSError:
+        file.unlink(missing_ok=True)
+        raise
+    for old in folder.iterdir():
+        if old != file and _TENSORS.fullmatch(old.name):
+            old.unlink()
+
+
+def save(stored: Stored, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+    """Write the folder. Whenever this is interrupted, the folder is as it was or is whole."""
+    folder = pathlib.Path(path).expanduser()
+    check_destination(folder, overwrite)
+    index = _describe(stored)
+    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in stored.model.state_dict().items()}
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise InputError("The model's weights hold NaN or infinity, so it was not saved. Lower the learning rate.")
+    tensors[_FACTS] = stored.training.mapped_triples.contiguous()
+    if folder.exists():
+        _write(folder, index, tensors)
+        return
+    draft = folder.with_name(f".{folder.name}.{uuid.uuid4().hex}")
+    try:
+        draft.mkdir(parents=True)
+        _write(draft, index, tensors)
+        draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _read_index(folder: pathlib.Path) -> dict[str, Any]:
+    if not (folder / INDEX).is_file():
+        raise InputError(f"{folder} is no saved model: it has no {INDEX}.")
+    index = json.loads((folder / INDEX).read_text(encoding="utf-8"))
+    if index["format"] != FORMAT:
+        raise InputError(f"{folder} is no model of {FORMAT}.")
+    if index["version"] > VERSION:
+        raise InputError(
+            f"{folder} has the newer format version {index['version']}, and this is {VERSION}. Upgrade {FORMAT}."
+        )
+    if index.pop("sha256") != _digest(index):
+        raise ValueError(f"{INDEX} does not match its checksum")
+    if not _TENSORS.fullmatch(index["tensors"]) or _file_digest(folder / index["tensors"]) != index["tensors_sha256"]:
+        raise ValueError(f"{index['tensors']} does not match its checksum")
+    return index
+
+
+def load(path: str | os.PathLike[str], device: str | torch.device = "cpu") -> Stored:
+    """Read a folder that :func:`save` wrote."""
+    folder = pathlib.Path(path).expanduser()
+    try:
+        index = _read_index(folder)
+        tensors = safetensors.torch.load_file(folder / index["tensors"])
+        entities, relations = ({label: i for i, label in enumerate(index[kind])} for kind in ("entities", "relations"))
+        metadata = {ATTRIBUTES_KEY: Declaration(**index["declaration"])}
+        facts = tensors.pop(_FACTS).clone()
+        training = VerbatimTriplesFactory(facts, entities, relations, index["inverse_triples"], metadata)
+        model_class = model_resolver.lookup(index["model"])
+        if not issubclass(model_class, QueryModel):
+            raise ValueError(f"{index['model']} is none of the plugin's models")
+        if strange := set(index["arguments"]) - _plain_arguments(model_class):
+            raise ValueError(f"its arguments {sorted(strange)} are none of the model's")
+        model = remake(model_class, index["arguments"], training)
+        model.load_state_dict(tensors)
+    except InputError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
+        raise InputError(f"The model in {folder} is damaged: {error}.") from error
+    return Stored(model.to(device), training, index["notes"])
+
+
+def _plain_arguments(model_class: type[QueryModel]) -> set[str]:
+    """Return what a folder may set. PyKEEN's other arguments can name classes that download or read files."""
+    own = (cls for cls in model_class.__mro__ if issubclass(cls, QueryModel))
+    return {name for cls in own for name in inspect.signature(cls.__init__).parameters} | {"predict_with_sigmoid"}
+
+
+def remake(model_class: type[QueryModel], arguments: dict[str, Any], training: CoreTriplesFactory) -> QueryModel:
+    """Make a model whose weights are about to be replaced, and leave the user's random numbers alone."""
+    with torch.random.fork_rng(devices=[]):
+        return model_class(triples_factory=training, random_seed=NoRandomSeedNecessary, **arguments)

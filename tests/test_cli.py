@@ -1,0 +1,142 @@
+import io
+import json
+import logging
+
+import optuna
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from helpers import QUIET, all_facts, labelled, python
+
+import pykeen_crosse_eav as eav
+from pykeen_crosse_eav.cli import main
+from pykeen_crosse_eav.data.people import LINKS
+from pykeen_crosse_eav.errors import InputError
+from pykeen_crosse_eav.tuning import KGEEAV_GRID
+
+
+def run(*arguments, code=0):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    logging.disable(logging.NOTSET)
+    assert result.exit_code == code, result.output
+    return result
+
+
+@pytest.fixture(scope="module")
+def work(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("work")
+    facts = pd.DataFrame(sorted(all_facts(eav.People(100))), columns=["head", "relation", "tail"])
+    facts[facts["relation"].isin(LINKS)].to_csv(folder / "links.csv", index=False)
+    cells = facts[~facts["relation"].isin(LINKS)].drop(facts.index[::7], errors="ignore")
+    cells.pivot_table("tail", "head", "relation", aggfunc="; ".join).to_csv(folder / "people.csv")
+    printed = run(
+        "train", folder / "links.csv", "--table", folder / "people.csv", "--epochs", 5, "-o", folder / "model"
+    )
+    return folder, facts, printed
+
+
+def test_train_reports_and_saves_a_model_of_all_facts(work):
+    folder, _, printed = work
+    assert "most frequent value" in printed.stdout
+    assert "read 100 rows" not in printed.stdout
+    assert "Attributes (inferred)" in printed.stderr
+    assert "<svg" in (folder / "model" / "report.html").read_text("utf-8")
+    dataset = eav.read_dataset(folder / "links.csv", table=folder / "people.csv", quiet=True)
+    assert labelled(eav.load(folder / "model").training) == all_facts(dataset)
+
+
+def test_answers_in_every_format(work, tmp_path):
+    folder, facts, _ = work
+    model, head = folder / "model", facts["head"][0]
+    query = ["predict", model, "--head", head, "--relation", "hobby", "-k", 2]
+    as_json = json.loads(run(*query, "--format", "json", "--why").stdout)
+    assert list(as_json[0]) == ["head", "relation", "tail", "score", "probability", "why"]
+    assert pd.read_csv(io.StringIO(run(*query, "--format", "csv").stdout))["tail"].tolist() == [
+        row["tail"] for row in as_json
+    ]
+    assert as_json[0]["tail"] in run(*query).stdout
+    assert not run("complete", model, "-o", tmp_path / "new.csv").stdout
+    assert len(pd.read_csv(tmp_path / "new.csv")) == len(run("complete", model).stdout.splitlines()) - 2 > 0
+    assert "instead" in run("complete", model, "--doubts", 3).stdout
+    run("complete", model, "--table", folder / "people.csv", "-o", tmp_path / "filled.csv")
+    assert pd.read_csv(tmp_path / "filled.csv")["predicted"].notna().any()
+    assert json.loads(run("explain", model, *facts.iloc[0], "--format", "json").stdout)["fact"]["head"] == head
+    run("explain", model, *facts.iloc[0], "-o", tmp_path / "why.svg")
+    assert (tmp_path / "why.svg").read_text("utf-8").startswith("<svg")
+    (tmp_path / "zoe.csv").write_text("Zoe,mother_tongue,Greek\n")
+    assert (
+        "Zoe"
+        in run("predict", model, "--head", "Zoe", "--relation", "language", "--facts", tmp_path / "zoe.csv").stdout
+    )
+
+
+def test_evaluate(work, tmp_path):
+    folder, facts, _ = work
+    assert "hits@10" in run("evaluate", folder / "model").stdout
+    unseen = facts.iloc[::7][lambda rows: rows["relation"] == "language"]
+    unseen.to_csv(tmp_path / "test.csv", index=False)
+    rows = json.loads(
+        run("evaluate", folder / "model", tmp_path / "test.csv", "--by-attribute", "--format", "json").stdout
+    )
+    assert [(row["attribute"], row["count"]) for row in rows] == [("language", len(unseen))]
+
+
+def test_a_users_mistake_gets_a_message_and_a_code(work, tmp_path):
+    folder, model = work[0], work[0] / "model"
+    (tmp_path / "mine.csv").write_text("keep")
+    mistakes = {
+        "There is no file": ["train", tmp_path / "absent.csv", "-o", tmp_path / "m"],
+        "already holds a model": ["train", folder / "links.csv", "-o", model],
+        "Unknown preset": ["train", folder / "links.csv", "--preset", "x", "-o", tmp_path / "m"],
+        "Unknown device": ["train", folder / "links.csv", "--device", "fast", "-o", tmp_path / "m"],
+        "Unknown entity 'Nobody'": ["predict", model, "--head", "Nobody", "--relation", "hobby"],
+        "no saved model": ["complete", tmp_path],
+        "exists": ["complete", model, "-o", tmp_path / "mine.csv"],
+    }
+    for message, arguments in mistakes.items():
+        assert message in run(*arguments, code=1).stderr
+    assert "exactly two" in run("predict", model, "--head", "x", code=2).stderr
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["keep"]
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys; from pykeen_crosse_eav.cli import main; main(['train', '--help'], standalone_mode=False); print(*sys.modules)"
+    assert not {"torch", "pandas", "numpy", "pykeen"} & set(python(code).split())
+
+
+def test_demo():
+    printed = run("demo").stdout
+    assert all(words in printed for words in ("attribute.hits@1", "Some missing values", "This comes with"))
+
+
+def test_tune_resumes_and_its_best_trial_replays(work, tmp_path):
+    data = [work[0] / "links.csv", "--table", work[0] / "people.csv"]
+    command = ["tune", *data, "--epochs", 2, "--trials", 2, "--metric", "link.mrr", "--storage", tmp_path / "study.db"]
+    run(*command)
+    best = json.loads(run(*command).stdout)
+    study = optuna.load_study(study_name=None, storage=f"sqlite:///{tmp_path / 'study.db'}")
+    assert len(study.trials) == 4
+    assert study.best_value == max(study.best_trial.intermediate_values.values())
+    dataset = eav.read_dataset(data[0], table=data[2], quiet=True)
+    assert eav.fit(dataset, **best, use_testing_data=False, **QUIET).result.get_metric("link.mrr") == study.best_value
+    (tmp_path / "best.json").write_text(json.dumps(best))
+    run("train", *data, "--settings", tmp_path / "best.json", "--no-refit", "-o", tmp_path / "model")
+    assert eav.load(tmp_path / "model").model.arguments["scale"] == best["model_kwargs"]["scale"]
+    assert "other settings" in run(*command, "--model", "KREAR", code=1).stderr
+
+
+def test_a_diverging_trial_fails_alone():
+    ranges = {"optimizer": {"lr": {"type": "categorical", "choices": [1e30, 0.01]}}}
+    study = eav.tune(eav.People(40), epochs=2, trials=5, ranges=ranges, metric="attribute.mr", **QUIET).study
+    assert {(trial.params["optimizer.lr"], trial.state.name) for trial in study.trials} == {
+        (1e30, "FAIL"),
+        (0.01, "COMPLETE"),
+    }
+    assert study.direction.name == "MINIMIZE"
+
+
+def test_the_published_grid_can_be_searched():
+    tuning = eav.tune(eav.People(40), preset="kgeeav-transe", epochs=1, trials=2, ranges=KGEEAV_GRID, **QUIET)
+    assert set(tuning.study.best_params) == {f"{part}.{name}" for part, names in KGEEAV_GRID.items() for name in names}
+    with pytest.raises(InputError, match="Unknown metric"):
+        eav.tune(eav.People(40), metric="accuracy")

@@ -1,0 +1,146 @@
+import json
+import pathlib
+import shutil
+
+import pandas as pd
+import pytest
+import torch
+from helpers import QUIET, python, scramble
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import pykeen_crosse_eav as eav
+from pykeen_crosse_eav import storage
+from pykeen_crosse_eav.errors import InputError
+
+VERSION_1 = pathlib.Path(__file__).parent / "fixtures" / "version-1"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return pathlib.Path(shutil.copytree(VERSION_1 / "model", tmp_path / "model"))
+
+
+def test_a_new_process_gives_the_same_answers_without_the_data(predictor, people, tmp_path):
+    predictor.save(tmp_path / "model")
+    assert sorted(file.suffix for file in (tmp_path / "model").iterdir()) == [".json", ".safetensors"]
+    head, relation, tail = people.testing.triples[0].tolist()
+    answers = "(p.complete().round(3).to_json(), p.predict(h, 'works_for').round(3).to_json(), str(p.explain(h, r, t)), p.metrics)"
+    code = f"import sys, pykeen_crosse_eav as eav; p = eav.load(sys.argv[1]); h, r, t = sys.argv[2:]; print(ascii({answers}))"
+    assert python(code, tmp_path / "model", head, relation, tail) == ascii(
+        eval(answers, {"p": predictor, "h": head, "r": relation, "t": tail})
+    )
+
+
+@settings(max_examples=10)
+@given(
+    st.sets(
+        st.tuples(
+            st.text(min_size=1, max_size=4), st.sampled_from(["r", "has"]), st.sampled_from(["007", "NA", "东京"])
+        ),
+        min_size=1,
+    ),
+    st.sampled_from(["TransE", "TransR", "CrossE", "Affine"]),
+    st.booleans(),
+)
+def test_any_model_survives_the_round_trip(tmp_path_factory, facts, link, inverses):
+    frame = pd.DataFrame(sorted(facts | {("a", "r", "b"), ("a", "has", "NA")}), columns=["head", "relation", "tail"])
+    training = eav.read_dataset(frame, attributes=["has"], create_inverse_triples=inverses, quiet=True).training
+    extras = {
+        "attribute_correlations": True,
+        "relation_correlations": True,
+        "learned_correlations": True,
+        "path_weight": 1.0,
+    }
+    model = eav.KGEEAV(triples_factory=training, embedding_dim=4, link_interaction=link, random_seed=0, **extras)
+    first, path = eav.Predictor(scramble(model), training), tmp_path_factory.mktemp("saved")
+    first.save(path)
+    state = torch.get_rng_state()
+    second = eav.load(path)
+    assert torch.equal(state, torch.get_rng_state())
+    for query in (("a", "has"), ("a", "r"), ("a", None, "b")):
+        pd.testing.assert_frame_equal(
+            first.predict(*query, include_known=True), second.predict(*query, include_known=True)
+        )
+
+
+def test_version_1_opens_whole():
+    predictor, expected = eav.load(VERSION_1 / "model"), json.loads((VERSION_1 / "answers.json").read_text("utf-8"))
+    for query, answers in expected:
+        found = predictor.predict(*query, k=3, include_known=True)
+        pd.testing.assert_frame_equal(found, pd.DataFrame(answers), check_dtype=False, atol=1e-3)
+    assert predictor.metrics
+    assert predictor.explain("p0", "age", 21).paths
+
+
+def edit(folder, **changes):
+    index = json.loads((folder / "model.json").read_text()) | changes
+    del index["sha256"]
+    (folder / "model.json").write_text(json.dumps(index | {"sha256": storage._digest(index)}))
+
+
+DAMAGE = {
+    "newer format version 2": lambda folder: edit(folder, version=2),
+    "no saved model": lambda folder: (folder / "model.json").unlink(),
+    "damaged: Expecting": lambda folder: (folder / "model.json").write_text("{"),
+    "model.json does not match": lambda f: (f / "model.json").write_text(
+        (f / "model.json").read_text().replace("p1", "q1")
+    ),
+    "safetensors does not match": lambda folder: next(folder.glob("*.safetensors")).write_bytes(b"cut"),
+    "damaged.*No such file": lambda folder: next(folder.glob("*.safetensors")).unlink(),
+    "elsewhere does not match": lambda folder: edit(folder, tensors="../elsewhere"),
+    "none of the plugin's models": lambda folder: edit(folder, model="NodePiece"),
+    "damaged.*arguments": lambda folder: edit(folder, arguments={"entity_representations": "text"}),
+    "GB of memory": lambda folder: edit(folder, arguments={"embedding_dim": 10**10}),
+}
+
+
+@pytest.mark.parametrize("message", DAMAGE)
+def test_a_damaged_or_newer_folder_gets_a_clear_error(folder, message):
+    DAMAGE[message](folder)
+    with pytest.raises(InputError, match=message):
+        eav.load(folder)
+
+
+def test_nothing_is_overwritten_unasked(predictor, folder, tmp_path):
+    with pytest.raises(InputError, match="already holds a model"):
+        predictor.save(folder)
+    with pytest.raises(InputError, match="no saved model"):
+        predictor.save(tmp_path, overwrite=True)
+    (folder / "notes.txt").write_text("mine")
+    predictor.save(folder, overwrite=True)
+    assert eav.load(folder).attributes == predictor.attributes
+    assert sorted(file.suffix for file in folder.iterdir()) == [".json", ".safetensors", ".txt"]
+
+
+@pytest.mark.parametrize("method", ["write_bytes", "write_text"])
+@pytest.mark.parametrize("fault", [OSError(28, "No space left on device"), KeyboardInterrupt()])
+def test_a_failed_save_leaves_the_previous_model_whole(predictor, folder, tmp_path, monkeypatch, method, fault):
+    before = eav.load(folder).predict("p0", "team")
+
+    def half_written(self, *arguments, **options):
+        with self.open("wb") as file:
+            file.write(b"half")
+        raise fault
+
+    monkeypatch.setattr(pathlib.Path, method, half_written)
+    for target in (folder, tmp_path / "new"):
+        with pytest.raises(type(fault)):
+            predictor.save(target, overwrite=True)
+    assert eav.load(folder).predict("p0", "team").equals(before)
+    assert list(tmp_path.iterdir()) == [folder]
+
+
+def test_a_nan_model_is_not_saved(folder, tmp_path):
+    predictor = eav.load(folder)
+    predictor.model.entity_representations[0].weight.data[0] = torch.nan
+    with pytest.raises(InputError, match="NaN"):
+        predictor.save(tmp_path / "new")
+    assert not (tmp_path / "new").exists()
+
+
+def test_pykeens_save_to_directory(tmp_path):
+    result = eav.fit(eav.People(60), epochs=2, **QUIET).result
+    result.save_to_directory(tmp_path)
+    model, queries = torch.load(tmp_path / "trained_model.pkl", weights_only=False), result.training.mapped_triples[::9]
+    assert torch.equal(model.predict(queries, "tail"), result.model.predict(queries, "tail"))
