@@ -100,7 +100,8 @@ def test_a_users_mistake_gets_a_message_and_a_code(work, tmp_path):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys; from pykeen_crosse_eav.cli import main; main(['train', '--help'], standalone_mode=False); print(*sys.modules)"
+    code = "import sys; from pykeen_crosse_eav.cli import main\n"
+    code += "main(['train', '--help'], standalone_mode=False); print(*sys.modules)"
     assert not {"torch", "pandas", "numpy", "pykeen"} & set(python(code).split())
 
 

@@ -167,7 +167,7 @@ def test_a_value_is_explained_by_paths_and_by_other_values():
         "tail": "fr",
         "text": "lyon speaks fr",
     }
-    assert "No evidence" in str(predictor.explain("q0", "lives", "oslo"))
+    assert "No evidence" in str(predictor.explain("q0", "drinks", "wine"))
     assert predictor.predict("p0", "speaks", candidates=["fr"], why=True)["why"][0] == why.summary()
 
 

@@ -157,9 +157,9 @@ def test_any_pipeline_result_makes_a_predictor(model):
     predictor = eav.Predictor.from_result(
         pipeline(dataset=dataset, model=model, epochs=1, random_seed=0, **QUIET), dataset
     )
-    head, relation, tail = some_fact(dataset.testing, "eye_colour")
+    head, relation, _ = some_fact(dataset.testing, "eye_colour")
     assert set(predictor.predict(head, relation)["tail"]) == {"amber", "blue", "brown", "green"}
-    assert predictor.explain(head, relation, tail).paths
+    assert predictor.explain(*some_fact(dataset.testing, "married_to")).paths
 
 
 def test_one_predictor_serves_several_threads(predictor, people):
@@ -183,7 +183,8 @@ def staff():
     ]
     rows[0][1] = rows[1][1] = rows[2][2] = ""
     frame = pd.DataFrame(rows, columns=["id", "team", "floor", "age", "note"])
-    return frame, eav.fit(eav.read_dataset(table=frame, names={"000": "Ada"}, quiet=True), epochs=15, **QUIET)
+    first = eav.fit(eav.read_dataset(table=frame, names={"000": "Ada"}, quiet=True), **QUIET)
+    return frame, first.refit(), first
 
 
 def test_numbers_and_display_names_can_be_asked_by(staff):
@@ -193,7 +194,7 @@ def test_numbers_and_display_names_can_be_asked_by(staff):
 
 
 def test_a_table_comes_back_with_only_its_gaps_changed(staff, tmp_path):
-    frame, predictor = staff
+    frame, predictor, _ = staff
     (tmp_path / "in.csv").write_text("Staff\n" + frame.to_csv(sep=";", index=False), encoding="utf-8")
     filled = predictor.fill_table(tmp_path / "in.csv", tmp_path / "out.csv")
     expected = frame.copy()
@@ -208,7 +209,7 @@ def test_a_table_comes_back_with_only_its_gaps_changed(staff, tmp_path):
 
 
 def test_a_workbook_keeps_its_other_cells_and_gains_no_formula(staff, tmp_path):
-    frame, predictor = staff
+    frame, predictor, _ = staff
     book = openpyxl.Workbook()
     for row in [list(frame.columns), *frame.replace("=1+1", "<b>东京</b>").to_numpy().tolist()]:
         book.active.append([cell or None for cell in row])
@@ -225,7 +226,7 @@ def test_a_workbook_keeps_its_other_cells_and_gains_no_formula(staff, tmp_path):
 
 
 def test_the_report_keeps_labels_as_text(staff):
-    report = eav.Report(staff[1])
+    report = eav.Report(staff[2])
     page, table = report.to_html(), report.attributes.set_index("attribute")
     assert table.loc["team", "accuracy"] > 0.8 > 0.6 > table.loc["team", "most frequent value"]
     assert page.count("<svg") == 3

@@ -219,7 +219,8 @@ def test_a_sparse_graph_says_so():
 
 
 def test_the_split_depends_on_the_seed_alone(write):
-    code = "import sys, pykeen_crosse_eav as e; print(e.read_dataset(sys.argv[1], table=sys.argv[2]).testing.triples.tolist())"
+    code = "import sys, pykeen_crosse_eav as e\n"
+    code += "print(e.read_dataset(sys.argv[1], table=sys.argv[2]).testing.triples.tolist())"
     files = write(text_of(LINKS)), write(text_of(TABLE), "table.csv")
     there = python(code, *files, env=os.environ | {"PYTHONHASHSEED": "7", "OMP_NUM_THREADS": "1"})
     assert there == str(read(files[0], table=files[1]).testing.triples.tolist())

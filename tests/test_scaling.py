@@ -26,10 +26,12 @@ class Vanish(TrainingCallback):
             os._exit(9)
 
 kept = {"checkpoint_directory": folder, "checkpoint_name": "run.pt", "callbacks": Vanish()}
-predictor = eav.fit(eav.People(300), epochs=10, use_tqdm=False, device="cpu", training_kwargs=kept, stopper_kwargs={"patience": 1})
+options = {"training_kwargs": kept, "stopper_kwargs": {"patience": 1}}
+predictor = eav.fit(eav.People(300), epochs=10, use_tqdm=False, device="cpu", **options)
 predictor.save(f"{folder}/model-{rank}")
 weights = [float(parameter.detach().double().sum()) for parameter in predictor.model.parameters()]
-os.write(1, (json.dumps([weights, predictor.result.losses, predictor.result.get_metric("overall.mrr")]) + "\\n").encode())
+line = json.dumps([weights, predictor.result.losses, predictor.result.get_metric("overall.mrr")])
+os.write(1, (line + "\\n").encode())
 """
 
 

@@ -25,8 +25,10 @@ def test_a_new_process_gives_the_same_answers_without_the_data(predictor, people
     predictor.save(tmp_path / "model")
     assert sorted(file.suffix for file in (tmp_path / "model").iterdir()) == [".json", ".safetensors"]
     head, relation, tail = people.testing.triples[0].tolist()
-    answers = "(p.complete().round(3).to_json(), p.predict(h, 'works_for').round(3).to_json(), str(p.explain(h, r, t)), p.metrics)"
-    code = f"import sys, pykeen_crosse_eav as eav; p = eav.load(sys.argv[1]); h, r, t = sys.argv[2:]; print(ascii({answers}))"
+    frames = "[frame.round(3).to_json() for frame in (p.complete(), p.predict(h, 'works_for'))]"
+    answers = f"({frames}, str(p.explain(h, r, t)), p.metrics)"
+    code = "import sys, pykeen_crosse_eav as eav; p = eav.load(sys.argv[1]); h, r, t = sys.argv[2:]\n"
+    code += f"print(ascii({answers}))"
     assert python(code, tmp_path / "model", head, relation, tail) == ascii(
         eval(answers, {"p": predictor, "h": head, "r": relation, "t": tail})
     )

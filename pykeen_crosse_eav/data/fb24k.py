@@ -1,7 +1,6 @@
 """FB24k, the benchmark of KR-EAR and KGE-EAV."""
 
 import hashlib
-import io
 import pathlib
 import zipfile
 import zlib
@@ -21,11 +20,11 @@ URL = "https://raw.githubusercontent.com/thunlp/KR-EAR/6782cf13d01562c8560769657
 SHA256 = "ac37b6331d433885d3c910e7b04b7db2df93141e89bda5d32c74d41b7c0778be"
 
 
-def _download() -> bytes:
-    """Return the authors' archive. It is fetched once, and only a copy with the right checksum is kept or used."""
+def _download() -> pathlib.Path:
+    """Return the path of the authors' archive. Only a copy with the right checksum is kept or used."""
     cached = PYKEEN_DATASETS / "fb24k" / "data.zip"
-    if cached.is_file() and hashlib.sha256(archive := cached.read_bytes()).hexdigest() == SHA256:
-        return archive
+    if cached.is_file() and hashlib.sha256(cached.read_bytes()).hexdigest() == SHA256:
+        return cached
     advice = "Get the archive another way, and pass it as dataset_kwargs={'path': ...}."
     try:
         response = requests.get(URL, timeout=30)
@@ -37,7 +36,7 @@ def _download() -> bytes:
     cached.parent.mkdir(parents=True, exist_ok=True)
     with write_atomically(cached) as draft:
         draft.write_bytes(response.content)
-    return response.content
+    return cached
 
 
 @parse_docdata
@@ -79,7 +78,7 @@ class FB24k(EAVDataset):
         if local is not None and not local.exists():
             raise InputError(f"FB24k: there is no file or folder {local}.")
         try:
-            root = local if local is not None and local.is_dir() else zipfile.Path(local or io.BytesIO(_download()))
+            root = local if local is not None and local.is_dir() else zipfile.Path(local or _download())
             layout = read_layout(root)
         except (zipfile.BadZipFile, zlib.error, EOFError, UnicodeDecodeError) as error:
             raise InputError(f"FB24k: {local} is corrupt, or is not KR-EAR's data ({error}).") from error

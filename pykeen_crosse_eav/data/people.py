@@ -124,10 +124,10 @@ class People(EAVDataset):
     statistics:
         entities: 2205
         relations: 13
-        training: 0
-        testing: 0
-        validation: 0
-        triples: 0
+        training: 16315
+        testing: 2039
+        validation: 2039
+        triples: 20393
     """
 
     def __init__(

@@ -4,6 +4,7 @@ import ast
 import contextlib
 import dataclasses
 import re
+import statistics
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -68,14 +69,13 @@ class Table:
     def from_sheet(cls, sheet: Sheet, account: Account) -> "Table":
         """Find the header: the first row that is nearly as full as any."""
         filled = [sum(map(_is_filled, row)) for row in sheet.rows]
-        most = max(filled, default=0)
-        if most < 2 or sum(count > 0 for count in filled) < 2:
+        if max(filled, default=0) < 2 or sum(count > 0 for count in filled) < 2:
             raise InputError(f"{sheet.name} is empty, or no table: it needs a header, rows and two columns or more.")
-        header = (
-            0
-            if sheet.has_header
-            else next(i for i, count in enumerate(filled) if count >= max(2, most - 1, 0.8 * most))
-        )
+        # A row with stray separators must not set the standard, or it would pass for the header.
+        width = statistics.mode(len(row) for row, count in zip(sheet.rows, filled, strict=True) if count > 1)
+        most = max(count for row, count in zip(sheet.rows, filled, strict=True) if len(row) <= width)
+        least = 0 if sheet.has_header else max(2, most - 1, 0.8 * most)
+        header = next(place for place, count in enumerate(filled) if count >= least)
         if titles := [sheet.lines[place] for place in range(header) if filled[place]]:
             account.append(f"{sheet.name}: skipped the title on line {some(titles)}.")
         names = [str(cell).strip() for cell in sheet.rows[header]]

@@ -25,7 +25,6 @@ PACE = 0.3
 _DIM, _HIDDEN_SHARE, _DROPOUT, _MAX_RIVALS = 256, 0.2, 0.3, 256
 #: The network's share of the final score.
 _WEIGHT = 0.65
-_EFFORT = 1.0
 
 
 def _keep_largest(matrix: scipy.sparse.csr_array, limit: int) -> scipy.sparse.csr_array:
@@ -110,7 +109,7 @@ class LearnedValues(nn.Module):
 
     def loss(self, size: int) -> Tensor:
         """Return the summed cross-entropy of about ``size`` values, hidden from random entities."""
-        count = max(1, round(_EFFORT * size * len(self.holders) / (_HIDDEN_SHARE * len(self.graph.facts))))
+        count = max(1, round(size * len(self.holders) / (_HIDDEN_SHARE * len(self.graph.facts))))
         entities = self.holders[torch.randint(len(self.holders), (count,))]
         held = self.graph.held.select(entities)
         hidden = torch.rand(len(held.items)) < _HIDDEN_SHARE

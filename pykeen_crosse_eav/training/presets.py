@@ -47,10 +47,11 @@ _CROSSE = {
         "objective": "logistic",
         "targets": ["tail"],
         "num_negatives": 50,
+        "weigh_by_answers": True,
         "linear_decay": True,
     },
     "optimizer": "Adam",
-    "optimizer_kwargs": {"lr": 0.01, "weight_decay": 1e-6},
+    "optimizer_kwargs": {"lr": 0.03, "weight_decay": 5e-9},
     "evaluator": "EAV",
     "evaluator_kwargs": {"tasks": ["link", "attribute"]},
 }
@@ -79,20 +80,25 @@ def defaults(model: str, num_facts: int, num_entities: int) -> dict[str, Any]:
     # A small graph gets smaller batches and more epochs, so that it too gets enough steps.
     batch_size = 2 ** min(12, max(6, round(math.log2(max(1, num_facts) / 16))))
     epochs = 20 if num_facts >= 50_000 else 30
-    model_kwargs: dict[str, Any] = {"embedding_dim": dim, "path_weight": 1.0}
+    model_kwargs: dict[str, Any] = {"embedding_dim": dim, "path_weight": 1.0, "learned_correlations": True}
     if name == "FastCrossE":
-        model_kwargs |= {"dropout": 0.5, "input_dropout": 0.2, "cubic_weight": 0.003}
+        model_kwargs |= {"dropout": 0.3, "input_dropout": 0.2, "cubic_weight": 0.03}
     else:
-        model_kwargs |= {"value_dim": 64, "scoring_fct_norm": 2, "scale": 4.0, "constraint_weight": 0.0}
-        model_kwargs |= {"cubic_weight": 0.01, "learned_correlations": True}
+        model_kwargs |= {"link_interaction": "Affine", "value_dim": 64, "scoring_fct_norm": 2, "scale": 2.5}
+        model_kwargs |= {"constraint_weight": 0.0, "cubic_weight": 0.01}
     return {
         "model": name,
         "model_kwargs": model_kwargs,
         "dataset_kwargs": {"create_inverse_triples": True},
         "training_loop": "EAV",
-        "training_kwargs": {"num_epochs": epochs, "batch_size": batch_size, "linear_decay": True},
+        "training_kwargs": {
+            "num_epochs": epochs,
+            "batch_size": batch_size,
+            "linear_decay": True,
+            "relation_weight": 0.0,
+        },
         "optimizer": "LazyAdam",
-        "optimizer_kwargs": {"lr": 0.01},
+        "optimizer_kwargs": {"lr": 0.03 if name == "FastCrossE" else 0.02},
         "evaluator": "EAV",
         "stopper": "early",
         "stopper_kwargs": {"metric": "overall.mrr", "patience": 4, "relative_delta": 0.0},

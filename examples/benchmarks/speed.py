@@ -1,0 +1,152 @@
+"""Our speed beside stock PyKEEN's, in one run, at d = 100. Run it on a quiet machine."""
+
+import contextlib
+import math
+import statistics
+import time
+from typing import Any
+
+import numpy as np
+import torch
+from common import QUIET, Row, Rows, evaluate, load, main, timed
+from pykeen.evaluation import RankBasedEvaluator
+from pykeen.models import Model, model_resolver
+from pykeen.pipeline import pipeline
+from pykeen.predict import predict_target
+from pykeen.training.callbacks import TrainingCallback
+from pykeen.triples import CoreTriplesFactory
+
+import pykeen_crosse_eav as eav
+from pykeen_crosse_eav.training.presets import merged
+
+#: Training is timed for so many epochs or so many seconds. Stock evaluation is timed on so many facts, and scaled.
+EPOCHS, SECONDS, STOCK_FACTS = 8, 25, 640
+
+
+class _Enough(Exception):
+    pass
+
+
+class Stopwatch(TrainingCallback):
+    """Notes when each step and each epoch ends."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.steps: list[float] = []
+        self.epochs: list[float] = []
+
+    def post_batch(self, *_: Any, **__: Any) -> None:
+        self.steps.append(time.perf_counter())
+        if not self.epochs and self.steps[-1] - self.steps[0] > SECONDS and len(self.steps) > 3:
+            raise _Enough
+
+    def post_epoch(self, *_: Any, **__: Any) -> None:
+        self.epochs.append(time.perf_counter())
+        if len(self.epochs) > 3 and self.epochs[-1] - self.epochs[0] > SECONDS:
+            raise _Enough
+
+
+def epoch_seconds(training: CoreTriplesFactory, config: dict[str, Any], rows: int | None = None) -> float:
+    """Return the median epoch but for the first. One that is too slow is scaled up from its first steps."""
+    watch, config = Stopwatch(), dict(config)
+    config.pop("dataset_kwargs", None)
+    config = merged(config, {"training_kwargs": {"num_epochs": EPOCHS, "callbacks": watch}})
+    token = training.clone_and_exchange_triples(training.mapped_triples[:1], create_inverse_triples=False)
+    with contextlib.suppress(_Enough):
+        pipeline(training=training, testing=token, random_seed=0, **config, **QUIET)
+    if len(watch.epochs) > 1:
+        return float(np.median(np.diff(watch.epochs)))
+    rows = rows or training.num_triples * (1 + training.create_inverse_triples)
+    return float(np.median(np.diff(watch.steps))) * math.ceil(rows / config["training_kwargs"]["batch_size"])
+
+
+def _links(factory: CoreTriplesFactory) -> CoreTriplesFactory:
+    links, _ = eav.Schema.from_factory(factory).split(factory.mapped_triples)
+    return factory.clone_and_exchange_triples(links)
+
+
+def _stock(model: str, batch_size: int, negatives: int | None) -> dict[str, Any]:
+    sizes = {"embedding_dim": 100} | ({"relation_dim": 100} if model == "TransR" else {})
+    config = {"model": model, "model_kwargs": sizes, "training_kwargs": {"batch_size": batch_size}}
+    if negatives is None:
+        return config | {"training_loop": "LCWA", "loss": "crossentropy"}
+    return config | {"negative_sampler_kwargs": {"num_negs_per_pos": negatives}}
+
+
+def _preset(name: str, **training: Any) -> dict[str, Any]:
+    return merged(eav.preset(name)["pipeline"], {"training_kwargs": {"warm_start_epochs": 0, **training}})
+
+
+def _row(work: str, stock: float, ours: float) -> Row:
+    return {"Work": work, "Stock, s": stock, "Ours, s": ours, "Ratio": stock / ours}
+
+
+def training() -> Rows:
+    """An epoch."""
+    facts = load("FB24k", validation_share=0).training
+    links = _links(facts)
+    stock = epoch_seconds(links, _stock("TransE", 2056, 10))
+    for name, factory in (("TransE links", links), ("`kgeeav-transe`", facts)):
+        for size in (8192, 2056):
+            yield _row(
+                f"{name}, batch {size:,}", stock, epoch_seconds(factory, _preset("kgeeav-transe", batch_size=size))
+            )
+    stock = epoch_seconds(links, _stock("TransR", 2056, 10))
+    for size in (8192, 2056):
+        yield _row(
+            f"`kgeeav-transr`, batch {size:,}", stock, epoch_seconds(facts, _preset("kgeeav-transr", batch_size=size))
+        )
+    both = load("FB15k-237", create_inverse_triples=True).training
+    yield _row("`crosse`", epoch_seconds(both, _stock("CrossE", 512, 50)), epoch_seconds(both, _preset("crosse")))
+    queries = sum(len(both.mapped_triples[:, columns].unique(dim=0)) for columns in ([0, 1], [1, 2]))
+    stock = epoch_seconds(both, _stock("CrossE", 128, None), queries)
+    lcwa = _stock("FastCrossE", 512, None)
+    yield _row("CrossE against all entities, LCWA loop", stock, epoch_seconds(both, lcwa, queries))
+    softmax = _preset("crosse", objective="softmax", num_negatives="all")
+    yield _row("CrossE against all entities, EAV loop", stock, epoch_seconds(both, softmax))
+
+
+def _pairs() -> list[tuple[str, Any, Model, Model]]:
+    """Return each stock model with ours for the same score. Untrained weights take as long as trained ones."""
+    pairs = []
+    for name, data, ours in (
+        ("TransE", "FB24k", {}),
+        ("TransR", "FB24k", {"link_interaction": "TransR"}),
+        ("CrossE", "FB15k-237", None),
+    ):
+        dataset = load(data, create_inverse_triples=name == "CrossE")
+        common = {"triples_factory": dataset.training, "random_seed": 0}
+        stock = model_resolver.make(name, _stock(name, 1, 1)["model_kwargs"] | common)
+        pairs.append((name, dataset, stock, eav.FastCrossE(**common) if ours is None else eav.KGEEAV(**common, **ours)))
+    return pairs
+
+
+def _stock_evaluator_seconds(model: Model, dataset: Any, count: int) -> float:
+    links = _links(dataset.testing).mapped_triples
+    sample = links[torch.randperm(len(links), generator=torch.Generator().manual_seed(0))[:count]]
+    known = [part.mapped_triples for part in dataset.factory_dict.values()]
+    options = {"additional_filter_triples": known, "batch_size": 32, "use_tqdm": False}
+    RankBasedEvaluator().evaluate(model, sample[:32], **options)
+    fixed = timed(RankBasedEvaluator().evaluate, model, sample[:32], **options)[1]
+    whole = timed(RankBasedEvaluator().evaluate, model, sample, **options)[1]
+    return fixed + (whole - fixed) * (len(links) - 32) / (len(sample) - 32)
+
+
+def _predict_seconds(model: Model, dataset: Any) -> float:
+    queries = _links(dataset.testing).mapped_triples[:30].tolist()
+    ask = {"model": model, "triples_factory": dataset.training}
+    return statistics.median(timed(predict_target, head=h, relation=r, **ask)[1] for h, r, _ in queries)
+
+
+def ranking() -> Rows:
+    """Filtered head and tail ranks of all test links, and one query through ``pykeen.predict``."""
+    for name, dataset, stock, ours in _pairs():
+        seconds = _stock_evaluator_seconds(stock, dataset, STOCK_FACTS)
+        fast = statistics.median(timed(evaluate, ours, dataset, tasks=["link"])[1] for _ in range(3))
+        yield _row(f"{name}, EAV evaluator", seconds, fast)
+        yield _row(f"{name}, stock evaluator", seconds, _stock_evaluator_seconds(ours, dataset, 3 * STOCK_FACTS))
+        yield _row(f"{name}, `predict_target`", _predict_seconds(stock, dataset), _predict_seconds(ours, dataset))
+
+
+if __name__ == "__main__":
+    main(training, ranking)
