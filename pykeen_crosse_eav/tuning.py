@@ -86,7 +86,10 @@ def tune(
     if dataset.validation is None:
         raise InputError("Tuning needs validation facts, and the dataset has none.")
     watched = {"metric": metric, "larger_is_better": larger, "relative_delta": 0.0}
-    changes = kwargs | {"stopper": "early", "stopper_kwargs": watched | kwargs.get("stopper_kwargs", {})}
+    changes: dict[str, Any] = kwargs | {
+        "stopper": "early",
+        "stopper_kwargs": watched | kwargs.get("stopper_kwargs", {}),
+    }
     config = configure(dataset.training, model, preset, epochs, changes)
     config["stopper_kwargs"].setdefault("frequency", max(1, config["training_kwargs"]["num_epochs"] // 10))
     changes["stopper_kwargs"] = dict(config["stopper_kwargs"])

@@ -1,7 +1,7 @@
 """Data-parallel training under ``torchrun``: each worker holds the whole model, and takes a share of every batch."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import torch
 import torch.distributed as distributed
@@ -39,7 +39,7 @@ def copy_from_first(tensors: Iterable[Tensor]) -> None:
         distributed.broadcast(tensor.detach(), 0)
 
 
-def sum_gradients(parameters: list[Tensor], loss: float) -> float:
+def sum_gradients(parameters: Sequence[Tensor], loss: float) -> float:
     """Give every worker the sum of all their gradients, and return that of their losses.
 
     Of a table, only the rows that some worker touched are sent.

@@ -9,6 +9,8 @@ from helpers import QUIET, all_facts, dataset_of, labelled
 from pykeen.pipeline import pipeline
 
 import pykeen_crosse_eav as eav
+from pykeen_crosse_eav.answers.calibration import Curve
+from pykeen_crosse_eav.answers.scoring import Scored
 from pykeen_crosse_eav.data.factories import Declaration, EAVDataset
 from pykeen_crosse_eav.errors import InputError
 from pykeen_crosse_eav.report import calibration_errors, reliability
@@ -98,6 +100,19 @@ def test_probabilities_are_calibrated_and_noise_gets_low_ones(predictor, people)
     assert predictor.complete(0, relations="eye_colour")["probability"].quantile(0.9) < 0.45
 
 
+@pytest.mark.parametrize("single", [True, False])
+@pytest.mark.parametrize("width", [2, 3, 9])
+def test_log_odds_follow_their_formula(single, width):
+    scores, known, rows = 3 * torch.randn(30, width), torch.rand(30, width) < 0.3, torch.arange(30)
+    scored = Scored(rows, torch.zeros(30, 3).long(), 2, "value", single, torch.arange(width), scores, known)
+    found = Curve(sharpness=0.7).features(scored, torch.arange(width).expand(30, -1))
+    for row, place in np.ndindex(30, width):
+        weights = np.exp(0.7 * scores[row].double().numpy())
+        rivals = sorted(w for i, w in enumerate(weights) if i != place and (single or not known[row, i]))
+        odds = [min(15, np.log(weights[place] / sum(some))) if some else 15 for some in (rivals, rivals[:-1] or rivals)]
+        assert found[row, place, :2].tolist() == pytest.approx(odds, abs=1e-4)
+
+
 def test_doubts_find_planted_errors():
     facts = [f"p{i} {name} {name}{i % 5}" for name in ("trade", "tool", "guild", "hat") for i in range(200)]
     facts[:2] = ["p0 trade trade3", "p1 trade trade4"]
@@ -111,7 +126,7 @@ def test_doubts_find_planted_errors():
 
 def test_a_new_entity_needs_no_retraining(predictor, people):
     city, _, official = some_fact(people.training, "official_language")
-    spouse = some_fact(people.training, "hobby")[0]
+    spouse = min(head for head, *rest in labelled(people.training) if rest == ["lives_in", city])
     facts = [("Zoe", "mother_tongue", "Greek"), ("Zoe", "lives_in", city), (spouse, "married_to", "Zoe")]
     before = predictor.predict(spouse, "works_for")
     extended = predictor.with_facts(facts)

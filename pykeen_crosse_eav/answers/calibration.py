@@ -19,29 +19,33 @@ from .scoring import Scored, Scorer
 _MAX_FACTS, _MAX_SCORES = 4000, 2**24
 #: Curves are fitted to each query's best few candidates: those are the ones that users see.
 _TOP = 3
-_MAX_ODDS = 15.0
+_MIN_ODDS, _MAX_ODDS = -50.0, 15.0
 
 
-def _log_odds(scored: Scored, sharpness: float) -> Tensor:
-    """Return the log-odds of each candidate under a softmax over its rivals, as if it were not known itself.
+def _features(scored: Scored, sharpness: float, places: Tensor) -> Tensor:
+    """Describe ``(b, k)`` candidates, each as if it were not known itself: ``(b, k, 5)``.
 
-    Known answers are no rivals, except where a query has room for one answer only.
+    The first feature is the log-odds under a softmax over the candidate's rivals. The second leaves its strongest
+    rival out, which may be a second true answer. The others tell how many answers the query knows. Known answers are
+    no rivals, except where a query has room for one answer only.
     """
-    scores = scored.scores * sharpness
-    rivals = scores if scored.single else scores.masked_fill(scored.known, -torch.inf)
-    peaks, best = rivals.max(dim=1, keepdim=True)
-    peaks = peaks.nan_to_num(neginf=0.0)
-    weights = (rivals - peaks).exp_()
-    # The best candidate's rivals are summed apart: subtracting it from the total would cancel.
-    rest = weights.scatter(1, best, 0.0).sum(dim=1, keepdim=True)
-    others = (rest + weights.gather(1, best) - weights).scatter_(1, best, rest)
-    return (scores - peaks - others.clamp_min_(1e-30).log_()).clamp_max_(_MAX_ODDS)
-
-
-def _features(odds: Tensor, known: Tensor) -> Tensor:
-    """Describe candidates by their log-odds, and by how many answers their query knows."""
-    crowd = known.float().log1p().expand_as(odds)
-    return torch.stack([odds, torch.ones_like(odds), crowd, (crowd > 0).float()], dim=-1)
+    own, rivals = scored.scores.gather(1, places) * sharpness, scored.scores * sharpness
+    if not scored.single:
+        rivals.masked_fill_(scored.known, -torch.inf)
+    is_rival = rivals.gather(1, places) > -torch.inf
+    # The best two are summed apart: subtracting them from the total would cancel.
+    first, first_place = rivals.max(dim=1, keepdim=True)
+    second, second_place = rivals.scatter_(1, first_place, -torch.inf).max(dim=1, keepdim=True)
+    rest = rivals.scatter_(1, second_place, -torch.inf).logsumexp(dim=1, keepdim=True)
+    weaker = torch.logaddexp(second, rest).expand_as(own)
+    weaker = torch.where(is_rival, weaker + (-(own - weaker).exp()).log1p(), weaker)
+    is_first, is_second = (is_rival & (places == place) for place in (first_place, second_place))
+    weaker = torch.where(is_first | is_second, rest, weaker)
+    odds = own - torch.logaddexp(torch.where(is_first, second, first), weaker)
+    both = torch.stack([odds, torch.where(weaker > -torch.inf, own - weaker, odds)], dim=-1)
+    crowd = scored.known.sum(dim=1, keepdim=True).log1p().expand_as(own)
+    context = torch.stack([torch.ones_like(own), crowd, (crowd > 0).float()], dim=-1)
+    return torch.cat([both.nan_to_num(_MIN_ODDS).clamp(_MIN_ODDS, _MAX_ODDS), context], dim=-1)
 
 
 def _fit_curve(features: Tensor, targets: Tensor, weights: Tensor, start: list[float]) -> list[float]:
@@ -53,7 +57,7 @@ def _fit_curve(features: Tensor, targets: Tensor, weights: Tensor, start: list[f
         value = w @ (np.logaddexp(0, logits) - y * logits) + shift @ shift
         return value, x.T @ (w * (scipy.special.expit(logits) - y)) + 2 * shift
 
-    bounds = [(0.05, 20.0)] + [(-20.0, 20.0)] * (len(start) - 1)  # A better score must stay the likelier one.
+    bounds = [(0.05, 20.0), (0.0, 20.0)] + [(-20.0, 20.0)] * 3  # A better score must stay the likelier one.
     return scipy.optimize.minimize(loss, np.array(start), jac=True, method="L-BFGS-B", bounds=bounds).x.tolist()
 
 
@@ -66,19 +70,20 @@ class Curve:
     #: The same for single attributes, by the id of their relation: some are much harder to guess than others.
     sharpness_by_relation: dict[str, float] = dataclasses.field(default_factory=dict)
     #: The logistic curve for a query that is known to lack an answer, and that for any query with some answer.
-    asked: list[float] = dataclasses.field(default_factory=lambda: [1.0, 0.0, 0.0, 0.0])
-    further: list[float] = dataclasses.field(default_factory=lambda: [1.0, -2.0, 0.0, 0.0])
+    asked: list[float] = dataclasses.field(default_factory=lambda: [1.0, 0.0, 0.0, 0.0, 0.0])
+    further: list[float] = dataclasses.field(default_factory=lambda: [1.0, 0.0, -2.0, 0.0, 0.0])
 
-    def log_odds(self, scored: Scored) -> Tensor:
-        """Return the log-odds of each candidate, before the logistic curve."""
-        return _log_odds(scored, self.sharpness_by_relation.get(_relation(scored), self.sharpness))
+    def features(self, scored: Scored, places: Tensor) -> Tensor:
+        """Return what the logistic curves read of ``(b, k)`` candidates."""
+        return _features(scored, self.sharpness_by_relation.get(_relation(scored), self.sharpness), places)
 
-    def probabilities(self, odds: Tensor, known: Tensor, further: bool = False) -> Tensor:
-        """Calibrate ``(b, k)`` log-odds. ``known`` is the ``(b, 1)`` number of each query's known answers."""
-        features = _features(odds.clamp_min(-1e4), known)
+    def probabilities(self, scored: Scored, places: Tensor, further: bool = False) -> Tensor:
+        """Return the probabilities of ``(b, k)`` candidates. With ``further``, a query may be complete already."""
+        features = self.features(scored, places)
         logits = features @ torch.tensor(self.asked)
         if further:
-            logits = torch.where(known > 0, torch.minimum(logits, features @ torch.tensor(self.further)), logits)
+            lower = torch.minimum(logits, features @ torch.tensor(self.further))
+            logits = torch.where(features[..., -1] > 0, lower, logits)
         return logits.sigmoid()
 
 
@@ -114,11 +119,10 @@ def _fit_sharpness(samples: list[_Sample], usual: float = 1.0) -> float:
     return float(np.exp(best.x))
 
 
-def _top(scored: Scored, curve: Curve) -> tuple[Tensor, Tensor]:
-    """Return the features and the places of each query's best unknown candidates."""
-    odds = curve.log_odds(scored).masked_fill_(scored.known, -torch.inf)
-    odds, places = odds.topk(min(_TOP, odds.shape[1]), dim=1)
-    return _features(odds.clamp_min(-50), scored.known.sum(dim=1, keepdim=True)), places
+def _top(scored: Scored, curve: Curve) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the features and places of each query's best unknown candidates, and which are candidates at all."""
+    scores, places = scored.scores.masked_fill(scored.known, -torch.inf).topk(min(_TOP, len(scored.candidates)), dim=1)
+    return curve.features(scored, places), places, scores > -torch.inf
 
 
 def _some(rows: Tensor, limit: int) -> Tensor:
@@ -192,9 +196,8 @@ class _Fitting:
         if not samples[0].scored.single:  # With one answer, the softmax is kept: it sums to 1.
             features, targets = [], []
             for scored, answers, held_out in samples:
-                described, places = _top(scored, curve)
+                described, places, real = _top(scored, curve)
                 hits = torch.where(places == answers.unsqueeze(1), 1.0, self.stands_for * held_out.gather(1, places))
-                real = described[..., 0] > -50
                 features.append(described[real])
                 targets.append(hits[real])
             curve.asked = _fit_curve(
@@ -216,8 +219,7 @@ class _Fitting:
             queries = torch.stack([chosen % self.size, chosen // self.size, torch.zeros_like(chosen)], dim=1)
             for scored, held_out in self._score(queries, TAIL):
                 if _name(scored) == name:
-                    described, places = _top(scored, curve)
-                    real = described[..., 0] > -50
+                    described, places, real = _top(scored, curve)
                     features.append(described[real])
                     targets.append(self.stands_for * held_out.gather(1, places)[real])
                     weights.append(torch.full((int(real.sum()),), len(group) / len(chosen)))

@@ -56,8 +56,7 @@ class Answerer:
         if among is not None:
             barred = barred | ~torch.isin(scored.candidates, among)
         scores, places = scores.masked_fill(barred, -torch.inf).topk(min(k, scores.shape[1]), dim=1)
-        odds, known = curve.log_odds(scored).gather(1, places), scored.known.gather(1, places)
-        probabilities = curve.probabilities(odds, scored.known.sum(dim=1, keepdim=True), further)
+        probabilities, known = curve.probabilities(scored, places, further), scored.known.gather(1, places)
         real = scores > -torch.inf
         rows = real.nonzero()[:, 0]
         triples = scored.queries[rows]
@@ -139,8 +138,7 @@ class Answerer:
         parts, rivals = [], [torch.empty(0).long()]
         for scored in self.scorer.score(facts, TAIL, hide=True):
             curve, own = self.calibration.curve(scored), scored.candidates == scored.queries[:, TAIL:]
-            odds = curve.log_odds(scored)[own].unsqueeze(1)
-            probabilities = curve.probabilities(odds, scored.known.sum(dim=1, keepdim=True))[:, 0]
+            probabilities = curve.probabilities(scored, own.nonzero()[:, 1:])[:, 0]
             best, places = scored.scores.masked_fill(scored.known | own, -torch.inf).max(dim=1)
             beaten = best > scored.scores[own]
             parts.append(Answers(scored.rows, scored.queries, scored.scores[own], probabilities, beaten).take(beaten))

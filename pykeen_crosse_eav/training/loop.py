@@ -14,6 +14,7 @@ from pykeen.constants import PYKEEN_CHECKPOINTS
 from pykeen.losses import MarginRankingLoss
 from pykeen.models import Model
 from pykeen.stoppers import EarlyStopper
+from pykeen.trackers import ResultTracker
 from pykeen.training import NonFiniteLossError, TrainingLoop
 from pykeen.training.callbacks import MultiTrainingCallback
 from pykeen.training.training_loop import CheckpointMismatchError
@@ -95,7 +96,7 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
         self._num_workers, self._dismissed = workers.join(self.device), False
         if workers.rank():  # The first worker alone stops, logs and shows progress.
             kwargs |= {"stopper": None, "use_tqdm": False}
-            self.result_tracker = None
+            self.result_tracker = ResultTracker()
         if self._num_workers > 1 and kwargs.get("checkpoint_name"):
             kwargs.setdefault("checkpoint_frequency", 0)
         with contextlib.suppress(_Dismissed):
