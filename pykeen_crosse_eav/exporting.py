@@ -11,6 +11,7 @@ import pandas as pd
 
 from .data.account import Account
 from .data.files import check_free, write_atomically
+from .data.ranges import NO_NUMBER
 from .data.sheets import Source, open_workbook, read_sheet, suffix_of
 from .data.tables import Table, split_cells
 from .errors import InputError
@@ -57,10 +58,15 @@ def _additions(
         relations=labels.relations.labels[list(columns)].tolist(),
         entities=[e for e in first_rows if e in labels.entities.ids],
     )
+
+    def is_gap(relation: int, cell: Any) -> bool:
+        return labels.relations.labels[relation] in labels.declaration.scales and bool(NO_NUMBER.fullmatch(str(cell)))
+
     # A filled cell may be unknown to the model: held out, or written since.
     written: dict[tuple[str, int], set[int | None]] = {}
     for relation, place in columns.items():
         for entity, values in zip(known, split_cells(table.cells(place)), strict=True):
+            values = [value for value in values if not is_gap(relation, value)]
             ids = (labels.values_of(relation).find(labels.tail_label(relation, value)) for value in values)
             written.setdefault((entity, relation), set()).update(ids)
     rows: dict[int, tuple[dict[int, list[str]], list[str]]] = {}
@@ -69,6 +75,8 @@ def _additions(
         there = written[head, relation]
         if labels.entities.ids[tail] not in there and not (there and predictor.is_single_valued(name)):
             cells, marks = rows.setdefault(first_rows[head], ({}, []))
+            if (cell := table.cell(first_rows[head], columns[relation])) and is_gap(relation, cell):
+                table.sheet.rows[first_rows[head]][columns[relation]] = ""
             cells.setdefault(columns[relation], []).append(tail)
             marks.append(f"{name}: {tail} ({probability:.2f})")
     return [(row, cells, "; ".join(marks)) for row, (cells, marks) in rows.items()]

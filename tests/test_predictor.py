@@ -223,6 +223,13 @@ def test_a_table_comes_back_with_only_its_gaps_changed(staff, tmp_path):
         predictor.fill_table(frame, tmp_path / "out.csv")
 
 
+def test_a_mark_of_a_missing_number_is_filled(staff):
+    frame = staff[0].copy()
+    frame.loc[5, "age"] = "NA"
+    predictor = eav.fit(eav.read_dataset(table=frame, quiet=True), epochs=5, **QUIET)
+    assert predictor.fill_table(frame, min_probability=0).loc[5, "age"] == predictor.predict("005", "age")["tail"][0]
+
+
 def test_a_workbook_keeps_its_other_cells_and_gains_no_formula(staff, tmp_path):
     frame, predictor, _ = staff
     book = openpyxl.Workbook()

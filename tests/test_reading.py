@@ -308,6 +308,28 @@ def test_numbers_and_dates_become_the_same_ranges_however_spelt(clean, spelt):
     assert len({tail for _, relation, tail in all_facts(dataset) if relation == "x"}) == 3
 
 
+@pytest.mark.parametrize("mark", ["NA", "n/a", "NaN", "#DIV/0!", "-"])
+def test_a_mark_among_numbers_is_a_gap(mark):
+    marked, empty = (read(table=people_table(x=[cell, *map(str, AMOUNTS[1:])])) for cell in (mark, ""))
+    assert parts(marked) == parts(empty)
+    assert f"Took for gaps in 'x': {mark!r} (1 cell)." in marked.account
+
+
+def test_units_and_totals_are_no_entities(write):
+    rows = [[*row, f"{amount}.5" if amount else "pay"] for amount, row in enumerate(TABLE)]
+    clean = parts(read(table=write(text_of(rows))))
+    dataset = read(table=write(text_of([rows[0], ["", "", "", "EUR"], *rows[1:], ["Total", "", "", "84"]])))
+    assert parts(dataset) == clean
+    assert "units on line 2" in str(dataset.account)
+    assert "totals on line 15" in str(dataset.account)
+
+
+def test_entities_that_look_the_same_are_one(write):
+    clean = text_of(LINKS).replace("p", "José ")
+    typed = clean.replace("José 1,", "José\xa01,", 1).replace("José 5", "Jose\u0301 5", 1)
+    assert parts(read(write(typed))) == parts(read(write(clean)))
+
+
 def test_ranges_are_cut_on_training_facts_and_hold_their_numbers():
     dataset = read(table=people_table(x=AMOUNTS))
     cuts, amounts = declared(dataset).scales["x"]["cuts"], AMOUNTS.copy()

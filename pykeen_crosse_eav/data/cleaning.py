@@ -4,23 +4,28 @@ Facts are rows of a DataFrame with the columns head, relation, tail, source, lin
 values of a table from the tails of triples.
 """
 
-from collections.abc import Collection, Mapping
+import unicodedata
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 import pandas as pd
 
 from .account import Account, counted, some, spelling_key
-from .ranges import MAX_DISTINCT, Scale, Spelling, find_scale
+from .ranges import MAX_DISTINCT, NO_NUMBER, Scale, Spelling, find_scale
 from .tables import is_id_name
 
 
-def _merged(labels: pd.Series) -> dict[str, str]:
-    """Map spellings that differ only in case or spacing to the commonest. In a short one, as in Aa, case may matter."""
+def _plain_form(label: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", label).split())
+
+
+def _merged(labels: pd.Series, key_of: Callable[[str], str] = spelling_key) -> dict[str, str]:
+    """Map the spellings of one key to the commonest. In a short one, as in Aa, case may matter."""
     counts: dict[str, int] = labels.value_counts().to_dict()
     best: dict[str, str] = {}
     merged = {}
     for label in sorted(counts, key=lambda label: (-counts[label], label)):
-        key = spelling_key(label)
+        key = key_of(label)
         if (len(key) > 2 or key == "no") and best.setdefault(key, label) != label:
             merged[label] = best[key]
     return merged
@@ -35,13 +40,17 @@ def _apply(facts: pd.DataFrame, rows: np.ndarray, column: str, merged: Mapping[s
 def merge_spellings(facts: pd.DataFrame, account: Account, references: Collection[str]) -> dict[str, str]:
     """Merge the spellings of relations, of values, and of a table's entities with those of the links.
 
-    Two entities of one file stay apart: ids often differ by case alone.
+    Two entities of one file are merged only if they look the same: ids often differ by case alone.
 
     :returns: the entity that each of the table's changed names now stands for.
     """
     is_cell = facts["cell"].to_numpy()
     _apply(facts, np.ones(len(facts), dtype=bool), "relation", _merged(facts["relation"]), account)
     refers = facts["relation"].isin(references).to_numpy() & is_cell
+    ends = pd.concat([facts["head"], facts["tail"][~is_cell]])
+    alike = _merged(ends, _plain_form) if any(_plain_form(label) != label for label in ends.unique()) else {}
+    for column, told in (("head", account), ("tail", Account())) if alike else ():
+        _apply(facts, facts[column].isin(alike).to_numpy(), column, alike, told)
     heads = facts["head"].unique()
     is_value = ~refers & (is_cell | ~facts["tail"].isin(heads).to_numpy())
     # Where the heads differ by case alone, the tails of triples are taken to be such ids too.
@@ -49,14 +58,14 @@ def merge_spellings(facts: pd.DataFrame, account: Account, references: Collectio
         is_value &= is_cell
     _apply(facts, is_value, "tail", _merged(facts["tail"][is_value]), account)
     if not is_cell.any():
-        return {}
+        return alike
     linked = set(facts["head"][~is_cell]) | set(facts["tail"][~is_cell])
     keys = set(facts["head"][is_cell])
     aliases = _nearest(keys - linked, linked - keys)
     _apply(facts, is_cell, "head", aliases, account)
     entities = linked | set(facts["head"][is_cell])
     _apply(facts, refers, "tail", _nearest(set(facts["tail"][refers]) - entities, entities), account)
-    return aliases
+    return alike | aliases
 
 
 def _nearest(labels: set[str], others: set[str]) -> dict[str, str]:
@@ -89,6 +98,7 @@ def find_scales(
         ):
             continue
         distinct = rows.drop_duplicates("tail")
+        distinct = distinct[[not NO_NUMBER.fullmatch(text) for text in distinct["tail"]]]
         texts = distinct["tail"].tolist()
         where = [f"{source}, line {line}" for source, line in zip(distinct["source"], distinct["line"], strict=True)]
         if scale := find_scale(texts, where, spelling, separators.get(rows["source"].iloc[0])):
@@ -97,9 +107,21 @@ def find_scales(
                 continue
             if scale.is_date or len(texts) > MAX_DISTINCT or not all(text.lstrip("-").isalnum() for text in texts):
                 scales[relation] = scale
-                numbers[places[group]] = read[pd.Index(texts).get_indexer(rows["tail"])]
+                numbers[places[group]] = np.append(read, np.nan)[pd.Index(texts).get_indexer(rows["tail"])]
     facts["number"] = numbers
     return scales
+
+
+def drop_gaps(facts: pd.DataFrame, scales: Collection[str], account: Account) -> pd.DataFrame:
+    """Leave out the marks of a missing number or date, and tell of the other words that stand among them."""
+    words = facts[facts["relation"].isin(scales) & facts["number"].isna()]
+    is_gap = np.array([bool(NO_NUMBER.fullmatch(text)) for text in words["tail"]], dtype=bool)
+    for rows, fate in ((words[is_gap], "Took for gaps"), (words[~is_gap], "Kept as words")):
+        for relation, tails in rows.groupby("relation")["tail"]:
+            account.append(
+                f"{fate} in {relation!r}: {some(map(repr, tails.unique()))} ({counted(len(tails), 'cell')})."
+            )
+    return facts.drop(words.index[is_gap]).reset_index(drop=True)
 
 
 def _counts_rows(numbers: np.ndarray, rows: int) -> bool:

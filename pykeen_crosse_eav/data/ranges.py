@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,6 +24,8 @@ _PLAIN_DATE = re.compile(
     re.IGNORECASE,
 )
 _DAY = 86_400
+#: What programs and people write for a missing number or date. Among words, these are words.
+NO_NUMBER = re.compile(r"\s*(?:n[/.]?a\.?|na[nt]|<na>|null|none|unknown|\\N|#[a-z/0]+[!?]?|[-–—?.]+)\s*", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +38,10 @@ class Spelling:
 
 def _numbers(texts: Sequence[str], decimal: str) -> np.ndarray:
     """Return NaN for what is no number. Leading zeros mark a code, as in 007."""
-    bare = [re.sub(r"^\((.*)\)$", r"-\1", _UNITS.sub("", text).replace("−", "-")) for text in texts]
+    bare = [
+        re.sub(r"^\((.*)\)$", r"-\1", _UNITS.sub("", unicodedata.normalize("NFKC", text)).replace("−", "-"))
+        for text in texts
+    ]
     grouping, pattern = ("," if decimal == "." else "."), _SPELLINGS[decimal]
     numbers = [float(t.replace(grouping, "").replace(decimal, ".")) if pattern.fullmatch(t) else np.nan for t in bare]
     return np.nan_to_num(np.array(numbers), nan=np.nan, posinf=np.nan, neginf=np.nan)

@@ -13,7 +13,7 @@ import torch
 
 from ..errors import InputError, require, require_counts, unknown_name
 from .account import Account, counted, some, spelling_key
-from .cleaning import cut_ranges, drop_unshared, find_scales, merge_spellings
+from .cleaning import cut_ranges, drop_gaps, drop_unshared, find_scales, merge_spellings
 from .factories import Declaration, EAVDataset
 from .layouts import Layout, read_layout
 from .ranges import Spelling
@@ -107,6 +107,7 @@ def read_dataset(
     scales = find_scales(
         facts, candidates - set(references), named is not None, Spelling(decimal, dayfirst), separators
     )
+    facts = drop_gaps(facts, scales, account) if scales else facts
     if named is None:
         facts = drop_unshared(facts, plain, account).reset_index(drop=True)
     if not (facts["part"] == 0).any():

@@ -16,6 +16,11 @@ from .account import Account, counted, some, spelling_key
 from .sheets import Sheet, as_text
 
 _ID_NAME = re.compile(r"(?:.*[\W_])?(?:id|uuid|key|code|zip|zipcode|postcode|phone|no|nr|isbn|sku)\W*", re.IGNORECASE)
+_TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|sum):?", re.IGNORECASE)
+
+
+def _has_digit(cell: Any) -> bool:
+    return any(map(str.isdigit, str(cell)))
 
 
 def is_id_name(name: str) -> bool:
@@ -91,12 +96,30 @@ class Table:
         if short := [sheet.lines[i] for i in body if len(sheet.rows[i]) < len(names) and sheet.separator]:
             account.append(f"{sheet.name}: took the cells missing at the end of line {some(short)} to be empty.")
         table = cls(sheet, header, body, {})
+        table._drop_margins(account)
         for place, name in enumerate(names):
             if name in table.columns:
                 raise sheet.error(header, f"two columns are named {name!r}. Rename one, or join their cells with ';'.")
             if name or any(map(_is_filled, table.cells(place))):
                 table.columns[name or f"column {place + 1}"] = place
         return table
+
+    def _drop_margins(self, account: Account) -> None:
+        """Leave out a row of units under the header, and one of totals at the end."""
+        if len(self.body) < 4:
+            return
+        first, last = (
+            {place: str(cell) for place, cell in enumerate(self.sheet.rows[row]) if _is_filled(cell)}
+            for row in (self.body[0], self.body[-1])
+        )
+        if 0 not in first and all(
+            not _has_digit(cell) and all(map(_has_digit, filter(_is_filled, self.cells(place)[1:])))
+            for place, cell in first.items()
+        ):
+            account.append(f"{self.sheet.name}: skipped the units on line {self.sheet.lines[self.body.pop(0)]}.")
+        title, *sums = last.values()
+        if _TOTAL.fullmatch(title.strip()) and sums and all(map(_has_digit, sums)):
+            account.append(f"{self.sheet.name}: skipped the totals on line {self.sheet.lines[self.body.pop()]}.")
 
     def cell(self, row: int, place: int) -> Any:
         """Return a cell, which is empty past the end of a short row."""
