@@ -1,0 +1,14 @@
+"""Write links.csv and people.csv, the synthetic files of the manual, into the current folder."""
+
+import pandas as pd
+
+import pykeen_crosse_eav as eav
+
+COLUMNS = ["mother_tongue", "language", "profession", "hobby", "eye_colour"]
+
+# The validation and test facts of People become the gaps.
+facts = pd.DataFrame(eav.People(300).training.triples, columns=["head", "relation", "tail"])
+is_cell = facts["relation"].isin(COLUMNS)
+facts[~is_cell].to_csv("links.csv", index=False, mode="x")
+table = facts[is_cell].groupby(["head", "relation"])["tail"].agg("; ".join).unstack()
+table[COLUMNS].rename_axis("name").to_csv("people.csv", mode="x")
