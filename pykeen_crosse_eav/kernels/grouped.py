@@ -10,13 +10,13 @@ from torch import Tensor
 from .comparison import PRODUCT
 from .gradients import gradient_target
 from .launch import helper, is_native, kernel, share
-from .pairwise import Four, four_from, store_tile, tile_sums
+from .pairwise import Four, Tile, four_from, store_tile, tile_sums
 from .ragged import check_rows
-from .simd import WIDE, full_wide, load_wide
+from .simd import TILE_FITS, WIDE, full_wide, load_wide, store
 
 Array = np.ndarray
 #: So many rows of a group stay in the first-level cache while the gradient of its matrix is summed.
-_RUN = 48
+_RUN = 32
 
 
 @helper
@@ -34,17 +34,34 @@ def _four_rows(order: Array, first: int, stop: int) -> Four:
 
 
 @helper
+def _add_scaled(sums: Tile, strip: Any, a: float, b: float, c: float, d: float) -> Tile:
+    return sums[0] + a * strip, sums[1] + b * strip, sums[2] + c * strip, sums[3] + d * strip
+
+
+@helper
+def _product_tile(inputs: Array, rows: Four, matrices: Array, base: int, at: int, count: int) -> Tile:
+    sums = full_wide(0), full_wide(0), full_wide(0), full_wide(0)
+    a, b, c, d = inputs[rows[0]], inputs[rows[1]], inputs[rows[2]], inputs[rows[3]]
+    for inner in range(inputs.shape[1]):
+        sums = _add_scaled(sums, load_wide(matrices, base + inner, at, count), a[inner], b[inner], c[inner], d[inner])
+    return sums
+
+
+@helper
+def _multiply_strip(inputs: Array, rows: Four, matrices: Array, base: int, at: int, count: int, out: Array) -> None:
+    tile = _product_tile(inputs, rows, matrices, base, at, count)
+    if not TILE_FITS:
+        tile = tile[:2] + _product_tile(inputs, rows, matrices, base, at, count)[2:]
+    store_tile(out, rows, at, count, tile)
+
+
+@helper
 def _multiply_four(inputs: Array, rows: Four, matrices: Array, base: int, out: Array) -> None:
-    for at in range(0, out.shape[1], WIDE):
-        count = out.shape[1] - at
-        a = b = c = d = full_wide(0)
-        for inner in range(inputs.shape[1]):
-            strip = load_wide(matrices, base + inner, at, count)
-            a = a + inputs[rows[0], inner] * strip
-            b = b + inputs[rows[1], inner] * strip
-            c = c + inputs[rows[2], inner] * strip
-            d = d + inputs[rows[3], inner] * strip
-        store_tile(out, rows, at, count, (a, b, c, d))
+    strips, rest = divmod(out.shape[1], WIDE)
+    for strip in range(strips):  # With a constant count, no load needs a mask or a branch.
+        _multiply_strip(inputs, rows, matrices, base, strip * WIDE, WIDE, out)
+    if rest:
+        _multiply_strip(inputs, rows, matrices, base, strips * WIDE, rest, out)
 
 
 @helper
@@ -71,20 +88,45 @@ def _multiply(
 
 
 @helper
+def _outer_tile(inputs: Array, upstream: Array, rows: Array, inner: Four, at: int, count: int) -> Tile:
+    sums = full_wide(0), full_wide(0), full_wide(0), full_wide(0)
+    # Unsigned indexes spare the check for negative ones.
+    a, b, c, d = np.uint64(inner[0]), np.uint64(inner[1]), np.uint64(inner[2]), np.uint64(inner[3])
+    for place in range(len(rows)):
+        row = np.uint64(rows[place])
+        strip = load_wide(upstream, row, at, count)
+        sums = _add_scaled(sums, strip, inputs[row, a], inputs[row, b], inputs[row, c], inputs[row, d])
+    return sums
+
+
+@helper
+def _add_to_row(gradient: Array, row: int, at: int, count: int, change: Any) -> None:
+    store(gradient, row, at, count, load_wide(gradient, row, at, count) + change)
+
+
+@helper
+def _add_outer_strip(
+    inputs: Array, upstream: Array, rows: Array, inner: Four, base: int, at: int, count: int, gradient: Array
+) -> None:
+    tile = _outer_tile(inputs, upstream, rows, inner, at, count)
+    _add_to_row(gradient, base + inner[0], at, count, tile[0])
+    if inner[1] > inner[0]:  # The last row repeats where fewer than four are left.
+        _add_to_row(gradient, base + inner[1], at, count, tile[1])
+    if not TILE_FITS:
+        tile = _outer_tile(inputs, upstream, rows, inner, at, count)
+    if inner[2] > inner[1]:
+        _add_to_row(gradient, base + inner[2], at, count, tile[2])
+    if inner[3] > inner[2]:
+        _add_to_row(gradient, base + inner[3], at, count, tile[3])
+
+
+@helper
 def _add_outer_products(inputs: Array, upstream: Array, rows: Array, inner: Four, base: int, gradient: Array) -> None:
-    targets = (base + inner[0], base + inner[1], base + inner[2], base + inner[3])
-    for at in range(0, upstream.shape[1], WIDE):
-        count = upstream.shape[1] - at
-        a, b = load_wide(gradient, targets[0], at, count), load_wide(gradient, targets[1], at, count)
-        c, d = load_wide(gradient, targets[2], at, count), load_wide(gradient, targets[3], at, count)
-        for place in range(len(rows)):
-            row = rows[place]
-            strip = load_wide(upstream, row, at, count)
-            a = a + inputs[row, inner[0]] * strip
-            b = b + inputs[row, inner[1]] * strip
-            c = c + inputs[row, inner[2]] * strip
-            d = d + inputs[row, inner[3]] * strip
-        store_tile(gradient, targets, at, count, (a, b, c, d))
+    strips, rest = divmod(upstream.shape[1], WIDE)
+    for strip in range(strips):
+        _add_outer_strip(inputs, upstream, rows, inner, base, strip * WIDE, WIDE, gradient)
+    if rest:
+        _add_outer_strip(inputs, upstream, rows, inner, base, strips * WIDE, rest, gradient)
 
 
 @kernel

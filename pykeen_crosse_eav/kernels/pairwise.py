@@ -12,10 +12,11 @@ from .comparison import ABSOLUTE, PRODUCT, SQUARE, Comparison, add_term
 from .launch import helper, is_native, kernel, share
 from .ragged import ragged_gradients
 from .segments import Segments
-from .simd import LANES, full_wide, join, load, store
+from .simd import LANES, TILE_FITS, full_wide, join, load, quarter_totals, store
 
 Array = np.ndarray
 Four = tuple[int, int, int, int]
+Tile = tuple[Any, Any, Any, Any]
 #: So many numbers of the candidates stay in the second-level cache while all queries pass over them.
 _BLOCK = 32_768
 
@@ -27,32 +28,49 @@ def four_from(first: int, stop: int) -> Four:
 
 
 @helper
-def _add_query(term: int, sums: Any, queries: Array, row: int, at: int, candidates: Any) -> Any:
-    query = load(queries, row, at, queries.shape[1] - at)
+def _add_query(term: int, sums: Any, queries: Array, row: int, at: int, count: int, candidates: Any) -> Any:
+    query = load(queries, row, at, count)
     return add_term(term, sums, join(query, query, query, query), candidates)
 
 
 @helper
-def tile_sums(term: int, queries: Array, rows: Four, candidates: Array, columns: Four) -> tuple[Any, Any, Any, Any]:
-    """Sum the terms of four queries and four candidates in registers: a vector of four for each query."""
-    a = b = c = d = full_wide(0)
-    for at in range(0, queries.shape[1], LANES):
-        count = queries.shape[1] - at
-        block = join(
-            load(candidates, columns[0], at, count),
-            load(candidates, columns[1], at, count),
-            load(candidates, columns[2], at, count),
-            load(candidates, columns[3], at, count),
-        )
-        a = _add_query(term, a, queries, rows[0], at, block)
-        b = _add_query(term, b, queries, rows[1], at, block)
-        c = _add_query(term, c, queries, rows[2], at, block)
-        d = _add_query(term, d, queries, rows[3], at, block)
-    return simd.quarter_totals(a), simd.quarter_totals(b), simd.quarter_totals(c), simd.quarter_totals(d)
+def _add_strip(
+    term: int, sums: Tile, queries: Array, rows: Four, candidates: Array, columns: Four, at: int, count: int
+) -> Tile:
+    block = join(
+        load(candidates, columns[0], at, count),
+        load(candidates, columns[1], at, count),
+        load(candidates, columns[2], at, count),
+        load(candidates, columns[3], at, count),
+    )
+    return (
+        _add_query(term, sums[0], queries, rows[0], at, count, block),
+        _add_query(term, sums[1], queries, rows[1], at, count, block),
+        _add_query(term, sums[2], queries, rows[2], at, count, block),
+        _add_query(term, sums[3], queries, rows[3], at, count, block),
+    )
 
 
 @helper
-def store_tile(out: Array, rows: Four, column: int, count: int, tile: tuple[Any, Any, Any, Any]) -> None:
+def _sum_tile(term: int, queries: Array, rows: Four, candidates: Array, columns: Four) -> Tile:
+    sums, (strips, rest) = (full_wide(0), full_wide(0), full_wide(0), full_wide(0)), divmod(queries.shape[1], LANES)
+    for strip in range(strips):
+        sums = _add_strip(term, sums, queries, rows, candidates, columns, strip * LANES, LANES)
+    if rest:
+        sums = _add_strip(term, sums, queries, rows, candidates, columns, strips * LANES, rest)
+    return quarter_totals(sums[0]), quarter_totals(sums[1]), quarter_totals(sums[2]), quarter_totals(sums[3])
+
+
+@helper
+def tile_sums(term: int, queries: Array, rows: Four, candidates: Array, columns: Four) -> Tile:
+    """Sum the terms of four queries and four candidates in registers: a vector of four for each query."""
+    tile = _sum_tile(term, queries, rows, candidates, columns)
+    # The compiler drops the half of each tile that is not used.
+    return tile if TILE_FITS else tile[:2] + _sum_tile(term, queries, rows, candidates, columns)[2:]
+
+
+@helper
+def store_tile(out: Array, rows: Four, column: int, count: int, tile: Tile) -> None:
     """Write four vectors to four rows."""
     store(out, rows[0], column, count, tile[0])
     store(out, rows[1], column, count, tile[1])

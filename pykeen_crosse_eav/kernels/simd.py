@@ -22,6 +22,8 @@ _FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.
 _MASKS_ARE_FREE = "+avx512f" in _FEATURES
 LANES = 16 if _MASKS_ARE_FREE else 8
 WIDE = 4 * LANES
+#: A tile of four wide vectors takes sixteen registers, which is all that AVX2 has. There it is made in two halves.
+TILE_FITS = _MASKS_ARE_FREE
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 
@@ -130,6 +132,19 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return cgutils.get_item_pointer(context, builder, signature.args[0], array, index)
 
 
+def _store_in_pieces(builder: Any, pointer: Any, vector: Any, count: Any) -> None:
+    """Write fewer lanes than there are, by halves. AVX2's masked store takes AMD's processors dozens of cycles."""
+    width, element = vector.type.count // 2, vector.type.element
+    pointer = builder.bitcast(pointer, element.as_pointer())
+    while width:
+        piece = builder.and_(count, count.type(width))
+        wanted = builder.icmp_signed("!=", piece, count.type(0))
+        low, high = (_shuffle(builder, vector, vector, list(range(at, at + width))) for at in (0, width))
+        with builder.if_then(wanted):
+            builder.store(low, builder.bitcast(pointer, low.type.as_pointer()), align=1)
+        pointer, vector, width = builder.gep(pointer, [piece]), builder.select(wanted, high, low), width // 2
+
+
 def _access(context: Any, builder: Any, signature: Any, values: Any, width: int, stored: Any = None) -> Any:
     """Load or store the first ``count`` lanes at ``array[row, column]``, touching no memory past them."""
     pointer = _address(context, builder, signature, values)
@@ -157,7 +172,12 @@ def _access(context: Any, builder: Any, signature: Any, values: Any, width: int,
             with unmasked:
                 emit(_filled(ir.IntType(1), width, 1))
             with masked:
-                emit(mask)
+                if stored is None:
+                    counts = builder.insert_element(_filled(_INT, 1, 0), builder.trunc(count, _INT), _INT(0))
+                    lanes = ir.Constant(ir.VectorType(_INT, width), list(range(width)))
+                    emit(builder.icmp_signed("<", lanes, _shuffle(builder, counts, counts, [0] * width)))
+                else:
+                    _store_in_pieces(builder, pointer, stored, count)
     return builder.load(result)
 
 

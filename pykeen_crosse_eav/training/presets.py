@@ -82,7 +82,7 @@ def defaults(model: str, num_facts: int, num_entities: int) -> dict[str, Any]:
     epochs = 20 if num_facts >= 50_000 else 30
     model_kwargs: dict[str, Any] = {"embedding_dim": dim, "path_weight": 1.0, "learned_correlations": True}
     if name == "FastCrossE":
-        model_kwargs |= {"dropout": 0.3, "input_dropout": 0.2, "cubic_weight": 0.03}
+        model_kwargs |= {"dropout": 0.4, "input_dropout": 0.3, "cubic_weight": 0.02}
     else:
         model_kwargs |= {"link_interaction": "Affine", "value_dim": 64, "scoring_fct_norm": 2, "scale": 2.5}
         model_kwargs |= {"constraint_weight": 0.0, "cubic_weight": 0.01}
@@ -98,7 +98,7 @@ def defaults(model: str, num_facts: int, num_entities: int) -> dict[str, Any]:
             "relation_weight": 0.0,
         },
         "optimizer": "LazyAdam",
-        "optimizer_kwargs": {"lr": 0.03 if name == "FastCrossE" else 0.02},
+        "optimizer_kwargs": {"lr": 0.05 if name == "FastCrossE" else 0.02},
         "evaluator": "EAV",
         "stopper": "early",
         "stopper_kwargs": {"metric": "overall.mrr", "patience": 4, "relative_delta": 0.0},
