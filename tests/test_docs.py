@@ -46,7 +46,9 @@ def test_the_first_page_fills_the_table(desk):
     assert filled.count(",,") < given.count(",,") / 2
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.name
+)
 def test_a_page_runs(page, desk):
     with contextlib.chdir(desk):
         follow(page)

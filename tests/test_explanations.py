@@ -3,6 +3,7 @@
 import collections
 import itertools
 import json
+import math
 from xml.etree import ElementTree
 
 import pandas as pd
@@ -66,10 +67,11 @@ def test_path_evidence_against_brute_force(facts, inverses):
         rules_of(facts).items(), paths_of(facts)
     ):
         squares[a, label, b] += (found == pattern) * (hits / (trials + 5)) ** 2
-    expected, queries = (
-        (2 * (1 + squares.sqrt() / 0.03).log()).float(),
-        torch.cartesian_prod(torch.arange(NODES), torch.arange(RELATIONS)),
-    )
+    expected = (2 * (1 + squares.sqrt() / 0.03).log()).float()
+    for node, label in itertools.product(range(NODES), range(2 * RELATIONS)):
+        loops = [head == tail for head, relation, tail in facts if relation == label // 2]
+        expected[node, label, node] += 2 * math.log((sum(loops) + 1) / (len(loops) + 1))
+    queries = torch.cartesian_prod(torch.arange(NODES), torch.arange(RELATIONS))
     torch.testing.assert_close(model.predict_t(queries), expected[:, 0::2].flatten(0, 1))
     torch.testing.assert_close(model.predict_h(queries.flip(1)), expected[:, 1::2].flatten(0, 1))
 

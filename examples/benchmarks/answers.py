@@ -84,7 +84,15 @@ def _tables() -> dict[str, pd.DataFrame]:
     single = counts[counts["size"] <= 1.05 * counts["nunique"]].nlargest(20, "size").index
 
     def pivot(rows: pd.DataFrame, names: Any) -> pd.DataFrame:
-        return rows[rows[1].isin(names)].groupby([0, 1])[2].first().unstack().dropna(thresh=3).rename_axis("id")
+        return (
+            rows[rows[1].isin(names)]
+            .groupby([0, 1])[2]
+            .first()
+            .unstack()
+            .dropna(thresh=3)
+            .dropna(axis=1, how="all")
+            .rename_axis("id")
+        )
 
     digits, wine = (read(as_frame=True).frame for read in (datasets.load_digits, datasets.load_wine))
     return {

@@ -19,6 +19,7 @@ class PathEvidence:
     """Adds ``weight * log(1 + c / 0.03)`` to a score, where c is the root of the sum of its paths' squared confidences.
 
     That norm lies between the best path's confidence and the sum of all: paths are not independent witnesses.
+    The path of no step counts too: an entity as its own answer gets the log of the relation's share of loops.
     """
 
     def __init__(self, graph: Graph, weight: float) -> None:
@@ -36,16 +37,24 @@ class PathEvidence:
         confidences = paths.hits / (paths.trials + SMOOTHING)
         return paths.rules.keep(confidences >= _LEAST), confidences[confidences >= _LEAST].square()
 
+    @functools.cached_property
+    def _loop_bonus(self) -> Tensor:
+        links, size = self.graph.links, self.graph.schema.num_relations
+        loops, facts = (rows[:, 1].bincount(minlength=size) for rows in (links[links[:, 0] == links[:, 2]], links))
+        return self.weight * ((loops + 1) / (facts + 1)).log()
+
     def _follow(self, origins: Tensor, labels: Tensor, wanted: Segments | int) -> Tensor:
         paths = self.graph.paths
         return follow_rules(paths.fans, paths.stop, *self._rules, origins, labels, wanted)
 
     def for_entities(self, origins: Tensor, labels: Tensor, ids: Tensor | None) -> Tensor:
         """Return the ``(b, k)`` bonus of all entities, or of ``(k,)`` or ``(b, k)``, as the ends of ``(b,)`` edges."""
+        own, loops = origins.unsqueeze(1), self._loop_bonus[labels // 2].unsqueeze(1)
         if ids is not None and ids.ndim == 2:
-            return self._bonus(self._follow(origins, labels, Segments.from_matrix(ids)).view(ids.shape))
-        squares = self._follow(origins, labels, self.graph.schema.num_entities)
-        return self._bonus(squares if ids is None else squares[:, ids])
+            bonus = self._bonus(self._follow(origins, labels, Segments.from_matrix(ids)).view(ids.shape))
+            return bonus.add_(loops * (ids == own))
+        bonus = self._bonus(self._follow(origins, labels, self.graph.schema.num_entities)).scatter_add_(1, own, loops)
+        return bonus if ids is None else bonus[:, ids]
 
     def for_pairs(self, entities: Tensor, attributes: Tensor, pairs: Segments) -> Tensor:
         """Return the bonus of each listed value."""
