@@ -5,7 +5,7 @@ import statistics
 from typing import Any
 
 import torch
-from common import QUIET, Row, Rows, evaluate, figure, load, main
+from common import QUIET, Row, Rows, evaluate, figure, load, main, model_folder
 from pykeen.models import MarginalDistributionBaseline
 from torch import Tensor
 
@@ -40,7 +40,11 @@ CROSSE = {
     ("WN18", "CrossE_S"): (".469", "21.7", "87.3"),
 }
 #: The paper gives each dataset its own batch size and penalty. The preset has those of FB15k-237.
-WN18_SETTINGS = {"training_kwargs": {"batch_size": 2048}, "optimizer_kwargs": {"lr": 0.01, "weight_decay": 1e-7}}
+WN18_SETTINGS = {
+    "epochs": 100,
+    "training_kwargs": {"batch_size": 2048},
+    "optimizer_kwargs": {"lr": 0.01, "weight_decay": 1e-7},
+}
 
 #: The settings were chosen on a validation part. The tables train on all of the authors' training facts.
 whole_fb24k = functools.partial(load, "FB24k", validation_share=0)
@@ -116,8 +120,13 @@ def baselines() -> Rows:
 def crosse() -> Rows:
     """CrossE and CrossE_S on FB15k-237 and WN18."""
     for (data, name), published in CROSSE.items():
-        settings = {"model_kwargs": {"crossover": name == "CrossE"}} | (WN18_SETTINGS if data == "WN18" else {})
-        result = eav.fit(load(data), preset="crosse", **settings, **QUIET).result
+        settings = dict(WN18_SETTINGS) if data == "WN18" else {}
+        if name == "CrossE_S":
+            settings |= {"model_kwargs": {"crossover": False}, "epochs": 40}
+        predictor = eav.fit(load(data), preset="crosse", **settings, **QUIET)
+        result = predictor.result
+        if not settings:
+            predictor.save(model_folder(data, preset="crosse"), overwrite=True)
         metrics = zip(("MRR", "Hits@1", "Hits@10"), published, strict=True)
         ours = {metric: f"{figure(result.metric_results, f'link.{metric}')} ({theirs})" for metric, theirs in metrics}
         yield {"Data": data, "Model": name, **ours, "Training, s": result.train_seconds}

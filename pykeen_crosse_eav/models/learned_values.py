@@ -23,8 +23,8 @@ _POPULAR = 30
 #: The weights are scaled by this, so that they learn more slowly than the embeddings whose rate they share.
 PACE = 0.3
 _DIM, _HIDDEN_SHARE, _DROPOUT, _MAX_RIVALS = 256, 0.2, 0.3, 256
-#: The network's share of the final score.
-_WEIGHT = 0.65
+#: The network's share of the final score. Without links, the embeddings know nothing that it does not.
+_SHARE_WITHOUT_LINKS, _SHARE_WITH_LINKS = 0.95, 0.65
 
 
 def _keep_largest(matrix: scipy.sparse.csr_array, limit: int) -> scipy.sparse.csr_array:
@@ -94,6 +94,8 @@ class LearnedValues(nn.Module):
         self.holders = graph.held.lengths.nonzero().view(-1)
         self.attribute_of_pair = schema.domains.rows()
         self.surroundings = _surroundings(graph)
+        linked = min(1.0, len(graph.links) / len(graph.facts))
+        self.share = (1 - linked) * _SHARE_WITHOUT_LINKS + linked * _SHARE_WITH_LINKS
 
     def _states(self, entities: Tensor, held: Segments) -> Tensor:
         around = self.surroundings.select(entities)
@@ -128,4 +130,4 @@ class LearnedValues(nn.Module):
     def adjust(self, scores: Tensor, entities: Tensor, attributes: Tensor, pairs: Segments) -> Tensor:
         """Return the weighted mean of the embeddings' scores and the network's."""
         states = self._states(entities, self.graph.held.select(entities))
-        return scores.lerp(self._logits(self._queries(states, attributes), pairs), _WEIGHT)
+        return scores.lerp(self._logits(self._queries(states, attributes), pairs), self.share)

@@ -42,7 +42,7 @@ _CROSSE = {
     "dataset_kwargs": {"create_inverse_triples": True},
     "training_loop": "EAV",
     "training_kwargs": {
-        "num_epochs": 100,
+        "num_epochs": 200,
         "batch_size": 4000,
         "objective": "logistic",
         "targets": ["tail"],
