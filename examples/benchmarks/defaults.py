@@ -61,13 +61,9 @@ def ingredients() -> Rows:
     model.learned_relations = None
     del model.value_correlations[:]
     yield {"Model": "without paths and learned correlations"} | _figures(evaluate(model, dataset))
-    plain = {"path_weight": 0.0, "learned_correlations": False}
-    for name, changes in {
-        "and TransE links": {"link_interaction": "TransE"},
-        "and no cubic penalty": {"link_interaction": "TransE", "cubic_weight": 0.0},
-    }.items():
-        result = eav.fit(dataset, model_kwargs=plain | changes, **QUIET).result
-        yield {"Model": name} | _figures(result.metric_results)
+    plain = {"path_weight": 0.0, "learned_correlations": False, "link_interaction": "TransE"}
+    result = eav.fit(dataset, model_kwargs=plain, **QUIET).result
+    yield {"Model": "and with TransE links"} | _figures(result.metric_results)
 
 
 def _pipeline(name: str, settings: dict[str, Any]) -> Row:

@@ -122,7 +122,7 @@ def crosse() -> Rows:
     for (data, name), published in CROSSE.items():
         settings = dict(WN18_SETTINGS) if data == "WN18" else {}
         if name == "CrossE_S":
-            settings |= {"model_kwargs": {"crossover": False}, "epochs": 40}
+            settings = {"model_kwargs": {"crossover": False}, "epochs": 40} | settings
         predictor = eav.fit(load(data), preset="crosse", **settings, **QUIET)
         result = predictor.result
         if not settings:
@@ -150,7 +150,7 @@ def hyperplane() -> Rows:
     for model in ("KREAR", "KGEEAV"):
         runs = []
         for seed in range(3):
-            settings = {"model_kwargs": {"link_bias": 7.0}, "evaluator_kwargs": {"tasks": ["attribute"]}}
+            settings = {"epochs": 150, "model_kwargs": {"link_bias": 7.0}, "evaluator_kwargs": {"tasks": ["attribute"]}}
             result = eav.fit(whole_fb24k(), preset=f"{model.lower()}-transe", seed=seed, **settings, **QUIET).result
             hits = [100 * result.get_metric(f"attribute.{subset}.hits@1") for subset in ("all", "single", "multi")]
             runs.append([*hits, 100 * _spread_of_values(result.model)])

@@ -21,16 +21,17 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
 
 
 def _eav_preset(title: str, model: str, link_interaction: str) -> dict[str, Any]:
-    training = {"num_epochs": 200, "batch_size": 8192, "objective": "logistic", "attribute_share": 0.1}
+    training = {"num_epochs": 400, "batch_size": 8192, "objective": "logistic", "attribute_share": 0.1}
     if link_interaction == "TransR":
-        training |= {"num_epochs": 250, "warm_start_epochs": 200}
+        training |= {"num_epochs": 440, "warm_start_epochs": 400}
     pipeline = {
         "model": model,
-        "model_kwargs": {"embedding_dim": 100, "link_interaction": link_interaction, "scoring_fct_norm": 1},
+        "model_kwargs": {"embedding_dim": 100, "link_interaction": link_interaction, "constraint_weight": 0.01},
         "training_loop": "EAV",
         "training_kwargs": training | {"num_negatives": 10, "num_value_negatives": 1, "linear_decay": True},
         "optimizer": "LazyAdam",
-        "optimizer_kwargs": {"lr": 0.01},
+        # As under the papers' SGD, a weight with little gradient should move little. Adam's usual eps overfits them.
+        "optimizer_kwargs": {"lr": 0.01, "eps": 1e-6},
         "evaluator": "EAV",
     }
     return {"metadata": {"title": title}, "pipeline": pipeline}
