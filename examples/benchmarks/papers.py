@@ -108,9 +108,9 @@ def baselines() -> Rows:
     frequent = MostFrequentValue(dataset.training, entity_margin=False)
     yield _fb24k_row("Most frequent value", evaluate(frequent, dataset, tasks=["attribute"], **known))
     for name, preset, link, epochs in (
-        ("TransE", "krear-transe", "TransE", 100),
-        ("TransH", "krear-transe", TransHLink, 30),
-        ("TransR", "krear-transr", "TransR", 60),
+        ("TransE", "krear-transe", "TransE", 60),
+        ("TransH", "krear-transe", TransHLink, 15),
+        ("TransR", "krear-transr", "TransR", 44),
     ):
         settings = {"model_kwargs": {"attributes": [], "link_interaction": link}, "evaluator_kwargs": known}
         result = eav.fit(dataset, preset=preset, epochs=epochs, **settings, **QUIET).result
@@ -150,7 +150,7 @@ def hyperplane() -> Rows:
     for model in ("KREAR", "KGEEAV"):
         runs = []
         for seed in range(3):
-            settings = {"epochs": 150, "model_kwargs": {"link_bias": 7.0}, "evaluator_kwargs": {"tasks": ["attribute"]}}
+            settings = {"epochs": 100, "model_kwargs": {"link_bias": 7.0}, "evaluator_kwargs": {"tasks": ["attribute"]}}
             result = eav.fit(whole_fb24k(), preset=f"{model.lower()}-transe", seed=seed, **settings, **QUIET).result
             hits = [100 * result.get_metric(f"attribute.{subset}.hits@1") for subset in ("all", "single", "multi")]
             runs.append([*hits, 100 * _spread_of_values(result.model)])

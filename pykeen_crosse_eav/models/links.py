@@ -124,10 +124,13 @@ class LinkBatch:
             return compare_pairwise(self.comparison, query, table(ids))
         if column == RELATION:
             ids = torch.arange(table.max_id) if ids is None else ids
-            blocks = self.rows.split(max(1, _BLOCK // max(1, len(ids) * table.shape[0])))
-            return torch.cat(
-                [LinkBatch(self.space, rows).score_own(column, ids.expand(len(rows), -1)) for rows in blocks]
-            )
+            # A list of small results would pin the heap between the blocks, and their memory would not be reused.
+            scores = table.weight.new_empty(len(self.rows), len(ids))
+            step = max(1, _BLOCK // max(1, len(ids) * table.shape[0]))
+            for start in range(0, len(scores), step):
+                rows = self.rows[start : start + step]
+                scores[start : start + step] = LinkBatch(self.space, rows).score_own(column, ids.expand(len(rows), -1))
+            return scores
         # The candidates look different to each relation, so rows are grouped by relation.
         relations, order = self.rows[:, RELATION].sort(stable=True)
         distinct, sizes = relations.unique_consecutive(return_counts=True)
