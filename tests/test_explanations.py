@@ -159,6 +159,11 @@ def test_a_value_is_explained_by_paths_and_by_other_values():
     path, clue = why.paths[0], why.clues[0]
     assert (path.facts, path.hits, path.trials) == ((("p0", "lives", "lyon"), ("lyon", "speaks", "fr")), 7, 8)
     assert (clue.fact, clue.hits, clue.trials) == (("p0", "drinks", "wine"), 7, 8)
+    assert {(case.fact, case.path) for case in clue.supports} == {
+        ((f"p{i}", "speaks", "fr"), ((f"p{i}", "drinks", "wine"),)) for i in range(1, 8)
+    }
+    assert "Overall, 7 of 29 others with any speaks have fr" in str(predictor.explain("p1", "speaks", "fr"))
+    assert (why.base_rate.hits, why.base_rate.trials) == (8, 30)
     vectors, ids = predictor.model.entity_representations[0]().detach(), predictor.training.entity_to_id
     distances = [float((vectors[ids[support.fact.head]] - vectors[ids["p0"]]).norm()) for support in path.supports]
     assert (len(distances), distances) == (7, sorted(distances))

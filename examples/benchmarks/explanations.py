@@ -15,10 +15,10 @@ import pykeen_crosse_eav as eav
 
 MODELS = {"FB15k-237": {"model": "FastCrossE"}, "FB24k": {}}
 #: People's rules, as the relations along their paths. A family's values may come from any of its members.
+#: The rule for professions takes three steps, so no path can show it.
 KIN = (("married_to",), ("child_of",))
 RULES = {
     "married_to": [("married_to",)],
-    "profession": [("works_for", "industry")],
     "language": [("mother_tongue",), ("lives_in", "official_language")],
     "birthplace": [("child_of", "lives_in")],
     "mother_tongue": [(*kin, "mother_tongue") for kin in KIN] + [("language",)],
@@ -47,14 +47,19 @@ def _wrong_answers(name: str, predictor: eav.Predictor, facts: pd.DataFrame) -> 
     return found
 
 
+def _best(evidence: Any) -> float:
+    return max((piece.confidence for piece in evidence if piece.supports), default=0)
+
+
 def quality() -> Rows:
     """Coverage of all test facts, and the AUC of the overall confidence on 3,000 of them."""
     for name, choice in MODELS.items():
         predictor = trained(name, **choice)
         for title, facts in _test_facts(name, predictor).items():
             explained = (predictor.explain(*fact) for fact in facts.itertuples(index=False))
-            best = np.array([max((p.confidence for p in why.paths if p.supports), default=0) for why in explained])
+            best, either = np.array([(_best(why.paths), _best(why.paths + why.clues)) for why in explained]).T
             row = {"Facts": title, "Supported path": (best > 0).mean(), "Above 0.1": (best > 0.1).mean()}
+            row |= {"Path or clue": (either > 0).mean(), "Either above 0.1": (either > 0.1).mean()}
             sample = facts.sample(3000, random_state=0)
             for kind, tails in _wrong_answers(name, predictor, sample).items():
                 pairs = sample.assign(wrong=tails).dropna().itertuples(index=False)

@@ -52,6 +52,16 @@ class Clue:
     confidence: float
     hits: int
     trials: int
+    #: Such others, each with its fact of the clue's value as the path.
+    supports: tuple[Support, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class BaseRate:
+    """How usual the tail is. Of the ``trials`` other heads of the relation, ``hits`` have it."""
+
+    hits: int
+    trials: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,10 +71,11 @@ class Explanation:
     fact: Fact
     #: Whether the model was trained on the fact. It is never its own evidence.
     known: bool
-    #: Sums up all the evidence found, from 0 to 1. It ranks explanations, and is no calibrated probability.
+    #: Sums up the evidence and the base rate, from 0 to 1. It ranks explanations, and is no calibrated probability.
     confidence: float
     paths: tuple[Path, ...]
     clues: tuple[Clue, ...]
+    base_rate: BaseRate
     #: Whether the search stopped at its bound, so that paths may be missing.
     cut: bool
     #: Each fact above in display names.
@@ -84,7 +95,8 @@ class Explanation:
         """Return a clue in words."""
         _, relation, tail = self.names[self.fact]
         others = counted(clue.trials, "other")
-        return f"{self.sentence(clue.fact)}. Of {others} with that value, {clue.hits:,} have {relation} {tail}."
+        line = f"{self.sentence(clue.fact)}. Of {others} with that value, {clue.hits:,} have {relation} {tail}"
+        return line + (f", such as {self.names[clue.supports[0].fact].head}." if clue.supports else ".")
 
     def lines(self) -> list[tuple[float, str]]:
         """Return the confidence and the sentences of each piece of evidence, the best first."""
@@ -98,6 +110,11 @@ class Explanation:
         nothing = ["No evidence was found in the known facts."] * (not self.paths and not self.clues)
         return nothing + ["The search was cut at a hub, so paths may be missing."] * self.cut
 
+    def base_rate_line(self) -> str:
+        """Return the base rate in words."""
+        (_, relation, tail), usual = self.names[self.fact], self.base_rate
+        return f"Overall, {usual.hits:,} of {counted(usual.trials, 'other')} with any {relation} have {tail}."
+
     def summary(self) -> str:
         """Return the best evidence in one line."""
         return " ".join([line for _, line in self.lines()[:1]] + self.remarks())
@@ -105,7 +122,7 @@ class Explanation:
     def __str__(self) -> str:
         title = f"{self.sentence(self.fact)} ({'a known fact; ' * self.known}confidence {self.confidence:.2f})"
         lines = [f"{confidence:.2f}  {line}" for confidence, line in self.lines()] + self.remarks()
-        return "\n  ".join([title, *lines])
+        return "\n  ".join([title, *lines, self.base_rate_line()])
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain data. A fact is a mapping of its labels, with the ``text`` that it reads as."""

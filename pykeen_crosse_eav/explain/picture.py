@@ -115,7 +115,8 @@ def draw(why: Explanation) -> str:
     if not why.paths:
         parts.append(_panel(_MARGIN, y + 6, fact, (), (), not why.known))
         y += 56
-    for line in [f"{clue.confidence:.2f}  {why.clue_line(clue)}" for clue in why.clues] + why.remarks():
+    clues = [f"{clue.confidence:.2f}  {why.clue_line(clue)}" for clue in why.clues]
+    for line in [*clues, *why.remarks(), why.base_rate_line()]:
         parts.append(_caption(_MARGIN, y, line))
         y += 20
     width = 2 * _PANEL + 4 * _MARGIN
@@ -128,7 +129,7 @@ def draw(why: Explanation) -> str:
 
 def page(why: Explanation) -> str:
     """Return the picture and the sentences as a page."""
-    lines = [f"{confidence:.2f}: {line}" for confidence, line in why.lines()] + why.remarks()
+    lines = [f"{confidence:.2f}: {line}" for confidence, line in why.lines()] + why.remarks() + [why.base_rate_line()]
     items = "".join(f"<li>{escape(line)}</li>" for line in lines)
     note = "<p>A path is evidence in the graph. It is no trace of the model's arithmetic.</p>"
     return html_page(why.sentence(why.fact), f"{draw(why)}<ul>{items}</ul>{note}")

@@ -11,7 +11,7 @@ from pykeen.models import Model
 from ..data.graph import Graph, incidence
 from ..data.paths import SMOOTHING
 from ..labels import Labels
-from .explanation import Clue, Explanation, Fact, Path, Support
+from .explanation import BaseRate, Clue, Explanation, Fact, Path, Support
 from .similarity import Embeddings
 
 Ids = tuple[int, int, int]
@@ -51,6 +51,7 @@ class Explainer:
         self._by_relation = triples[triples[:, 1].argsort(stable=True)].split(
             triples[:, 1].bincount(minlength=graph.schema.num_relations).tolist()
         )
+        self._ends = functools.cache(self._find_ends)
         self._cases = functools.lru_cache(maxsize=1024)(self._find_cases)
 
     def _steps(self, pattern: int, head: int, middle: int, tail: int) -> list[tuple[Ids, bool]]:
@@ -74,16 +75,21 @@ class Explainer:
         found, rows = np.divmod(keys, max(1, len(facts)))
         return _Cases(found, heads.numpy()[rows], middles.numpy()[firsts], tails.numpy()[rows])
 
+    def _nearest_first(self, fact: Ids, heads: np.ndarray) -> np.ndarray:
+        """Order heads by their distance from the fact's. That head itself comes last."""
+        vectors = self.embeddings.entities(
+            fact[1], torch.from_numpy(np.append(heads, fact[0]).astype(np.int64))
+        ).numpy()
+        gaps = vectors[:-1] - vectors[-1]
+        return np.lexsort((np.einsum("nd,nd->n", gaps, gaps), heads == fact[0]))
+
     def _supports(self, fact: Ids, pattern: int, count: int, names: dict[Fact, Fact]) -> tuple[Support, ...]:
-        """Return the cases whose head is nearest to the fact's. Those about that head itself come last."""
+        """Return the cases whose head is nearest to the fact's."""
         cases = self._cases(fact[1])
         start, stop = np.searchsorted(cases.patterns, (pattern, pattern + 1))
         places = np.arange(start, stop, -(-(stop - start) // _MAX_COMPARED) or 1)
-        heads = cases.heads[places]
-        vectors = self.embeddings.entities(fact[1], torch.from_numpy(np.append(heads, fact[0]))).numpy()
-        gaps = vectors[:-1] - vectors[-1]
         supports = []
-        for place in places[np.lexsort((np.einsum("nd,nd->n", gaps, gaps), heads == fact[0]))].tolist():
+        for place in places[self._nearest_first(fact, cases.heads[places])].tolist():
             head, middle, tail = int(cases.heads[place]), int(cases.middles[place]), int(cases.tails[place])
             used = [(head, fact[1], tail), *(ids for ids, _ in self._steps(pattern, head, middle, tail))]
             if fact not in used:
@@ -92,6 +98,15 @@ class Explainer:
                 if len(supports) == count:
                     break
         return tuple(supports)
+
+    def _find_ends(self, relation: int) -> tuple[np.ndarray, np.ndarray]:
+        facts = self._by_relation[relation].numpy()
+        return np.unique(facts[:, 0]), np.sort(facts[:, 2])
+
+    def _base_rate(self, head: int, relation: int, tail: int, known: bool) -> BaseRate:
+        heads, tails = self._ends(relation)
+        own, hits = (int(np.diff(np.searchsorted(ends, (i, i + 1)))[0]) for ends, i in ((heads, head), (tails, tail)))
+        return BaseRate(hits - known, len(heads) - own)
 
     def _is_known(self, head: int, relation: int, tail: int) -> bool:
         if head == tail:  # The index has no loops.
@@ -132,10 +147,11 @@ class Explainer:
             )
             if len(chosen) == paths:
                 break
-        clues = self._clues(head, relation, tail, known, names)[:paths]
-        confidence = combined([*confidences.tolist(), *(clue.confidence for clue in clues)])
+        clues = self._clues((head, relation, tail), known, paths, supports, names)
+        usual = self._base_rate(head, relation, tail, known)
+        pieces = [*confidences.tolist(), *(clue.confidence for clue in clues), usual.hits / (usual.trials + SMOOTHING)]
         return Explanation(
-            self._fact(fact, names), known, confidence, tuple(chosen), tuple(clues), bool(found.cut), names
+            self._fact(fact, names), known, combined(pieces), tuple(chosen), tuple(clues), usual, bool(found.cut), names
         )
 
     @functools.cached_property
@@ -145,8 +161,20 @@ class Explainer:
         has = incidence(graph.facts[:, 0], graph.facts[:, 1], (self.size, schema.num_attributes)).sign()
         return graph.together, (has.T @ graph.holdings).tocsr().sorted_indices(), has.sum(axis=0)
 
-    def _clues(self, head: int, relation: int, tail: int, known: bool, names: dict[Fact, Fact]) -> list[Clue]:
-        schema, holdings = self.graph.schema, self.graph.holdings
+    @functools.cached_property
+    def _holders(self) -> scipy.sparse.csc_array:
+        return self.graph.holdings.tocsc().sorted_indices()
+
+    def _others_with_both(self, fact: Ids, *pairs: int) -> list[int]:
+        starts = self._holders.indptr
+        few, many = sorted((self._holders.indices[starts[pair] : starts[pair + 1]] for pair in pairs), key=len)
+        few = few[:: -(-len(few) // _MAX_FACTS)]
+        both = few[(many[np.searchsorted(many, few).clip(max=len(many) - 1)] == few) & (few != fact[0])]
+        both = both[:: -(-len(both) // _MAX_COMPARED) or 1]
+        return both[self._nearest_first(fact, both)].tolist()
+
+    def _clues(self, fact: Ids, known: bool, count: int, supports: int, names: dict[Fact, Fact]) -> list[Clue]:
+        (head, relation, tail), schema, holdings = fact, self.graph.schema, self.graph.holdings
         if (attribute := int(schema.attribute_of[relation])) < 0:
             return []
         offsets, values = schema.domains.offsets.numpy(), schema.domains.items.numpy()
@@ -158,13 +186,17 @@ class Explainer:
         usual = (_entries(together, pair, np.array([pair]))[0] - known) / max(1, holders[attribute] - has_attribute)
         confidences = hits / (trials + SMOOTHING)
         telling = (held != pair) & (hits >= 2) & (confidences >= min(_LIFT * usual, (1 + usual) / 2))
-        return [
-            Clue(
-                self._fact((head, int(schema.attribute_relations[attributes[i]]), int(values[held[i]])), names),
-                float(confidences[i]), int(hits[i]), int(trials[i]),
+        clues = []
+        for i in sorted(np.flatnonzero(telling), key=lambda i: -confidences[i])[:count]:
+            value = int(schema.attribute_relations[attributes[i]]), int(values[held[i]])
+            cases = tuple(
+                Support(self._fact((other, relation, tail), names), (self._fact((other, *value), names),))
+                for other in (self._others_with_both(fact, pair, held[i])[:supports] if supports else ())
             )
-            for i in sorted(np.flatnonzero(telling), key=lambda i: -confidences[i])
-        ]  # fmt: skip
+            clues.append(
+                Clue(self._fact((head, *value), names), float(confidences[i]), int(hits[i]), int(trials[i]), cases)
+            )
+        return clues
 
 
 def _entries(matrix: scipy.sparse.csr_array, row: int, columns: np.ndarray) -> np.ndarray:
