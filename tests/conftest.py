@@ -4,6 +4,9 @@ import tempfile
 
 # Before PyKEEN is imported, so that no test reads or writes the user's own data folder.
 os.environ["PYKEEN_HOME"] = tempfile.mkdtemp(prefix="pykeen-home-")
+# The tests run in two processes. Those of the parallel kernels ask for two threads.
+os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["OMP_WAIT_POLICY"] = "passive"
 
 import pytest
 import torch
@@ -18,6 +21,13 @@ settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def _seed():
     torch.manual_seed(0)
+
+
+@pytest.fixture(scope="module")
+def two_threads():
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session")

@@ -19,6 +19,8 @@ import pykeen_crosse_eav as eav
 from pykeen_crosse_eav.data.paths import PathIndex
 from pykeen_crosse_eav.explain import search
 
+pytestmark = pytest.mark.usefixtures("two_threads")
+
 NODES, RELATIONS = 7, 3
 graphs = st.sets(st.tuples(*(st.integers(0, n - 1) for n in (NODES, RELATIONS, NODES))), min_size=1, max_size=40)
 

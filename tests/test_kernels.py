@@ -21,6 +21,8 @@ from pykeen_crosse_eav.kernels.segments import Segments, offsets_of
 from pykeen_crosse_eav.kernels.softmax import SharedNegatives, ragged_logsumexp, shared_logsumexp
 from pykeen_crosse_eav.kernels.translations import compare_translations
 
+pytestmark = pytest.mark.usefixtures("two_threads")
+
 FORMULAS = {
     "dot": lambda q, c: 0.5 + 1.5 * (q * c).sum(-1),
     "l1": lambda q, c: 0.5 - 1.5 * (q - c).abs().sum(-1),

@@ -76,7 +76,9 @@ import sys
 if sys.argv[1] == "without":
     import importlib.metadata as metadata
     entry_points = metadata.entry_points
-    metadata.entry_points = lambda **group: [e for e in entry_points(**group) if "crosse" not in e.value]
+    metadata.entry_points = lambda **group: metadata.EntryPoints(
+        point for point in entry_points(**group) if "crosse" not in point.value
+    ) if group else entry_points()
 from pykeen.pipeline import pipeline
 results = [pipeline(model=name, dataset="Nations", epochs=1, random_seed=0) for name in ("TransE", "CrossE")]
 print("pykeen_crosse_eav" in sys.modules, [(result.losses, result.get_metric("mrr")) for result in results])
