@@ -1,5 +1,6 @@
 """KR-EAR and KGE-EAV: a link score and an attribute score over the same entity vectors."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -12,7 +13,7 @@ from ..data.schema import AttributeHint, Schema
 from ..errors import require, require_counts, unknown_name
 from ..kernels.segments import Segments
 from ..memory import require_memory
-from .attributes import AttributeSpace
+from .attributes import AttributeSpace, value_cross_entropy
 from .base import TOO_LARGE, QueryModel
 from .correlations import AttributeCorrelations, RelationCorrelations
 from .interactions import KGEEAVInteraction, KREARInteraction, distance, link_resolver
@@ -28,6 +29,7 @@ class EAVModel(QueryModel):
 
     attribute_interaction: ClassVar[type[KREARInteraction]]
     default_link_bias: ClassVar[float]
+    _owed_facts = 0
     hpo_default: ClassVar[Mapping[str, Any]] = {
         "embedding_dim": {"type": int, "low": 64, "high": 256, "q": 64},
         "value_dim": {"type": int, "low": 32, "high": 128, "q": 32},
@@ -116,6 +118,19 @@ class EAVModel(QueryModel):
         parts = self.value_correlations if num_facts and len(self.graph.facts) else ()
         return super().correlation_loss(num_links, num_facts) + sum(part.loss(num_facts) for part in parts)
 
+    def collect_regularization_term(self) -> Tensor | float:  # type: ignore[override]
+        """Add a softmax loss on random attribute facts, as many as the sLCWA loop has scored.
+
+        That loop's uniform negatives are almost never values of the attribute, and teach nothing about them.
+        """
+        term, count, self._owed_facts = super().collect_regularization_term(), min(self._owed_facts, 1024), 0
+        if not count or not len(self.graph.facts):
+            return term
+        facts = self.graph.facts[torch.randint(len(self.graph.facts), (count,))]
+        queries = self.attribute_space.queries(self.link_space().entities, facts[:, 0], facts[:, 1])
+        score = functools.partial(self.attribute_space.score, queries)
+        return term + value_cross_entropy(self.graph, facts, score, 256) / count
+
     # Attribute facts
 
     def score_pairs(self, entities: Tensor, attributes: Tensor, pairs: Segments, final: bool) -> Tensor:
@@ -179,11 +194,7 @@ class EAVModel(QueryModel):
         scores[~is_fact] = super()._score_rows(rows[~is_fact])
         facts = torch.where(inverse.unsqueeze(1), rows.flip(1), rows)[is_fact]
         facts[:, RELATION] = attributes[is_fact]
-        if self._is_learning:
-            # A uniform negative is almost never a value of the attribute, and would teach nothing: redraw it.
-            redrawn = (self.schema.pairs_of(facts[:, RELATION], facts[:, TAIL:]) < 0).nonzero()[:, 0]
-            pairs, possible = self.graph.value_index.draw_wrong(facts[redrawn], 1)
-            facts[redrawn[possible], TAIL] = self.schema.domains.items[pairs[possible, 0]]
+        self._owed_facts += len(facts) * self._is_learning
         scores[is_fact] = self._score_values(facts[:, HEAD], facts[:, RELATION], facts[:, TAIL:], False)[:, 0]
         return scores
 
