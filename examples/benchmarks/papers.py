@@ -65,7 +65,9 @@ class TransHLink(eav.LinkInteraction):
 
 
 class MostFrequentValue(MarginalDistributionBaseline):
-    """PyKEEN's baseline, which cannot score a part of the tails."""
+    """PyKEEN's baseline, which cannot score a part of the tails, and has no weights to tell its device by."""
+
+    device = torch.device("cpu")
 
     def score_t(self, hr_batch: Tensor, *, tails: Tensor, **_: Any) -> Tensor:
         return super().score_t(hr_batch)[:, tails]
