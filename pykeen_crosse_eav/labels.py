@@ -135,11 +135,12 @@ class Labels:
         """Return a label's display name. Name the relation of a tail: a literal value is no entity, and has none."""
         return label if relation in self.declaration.literal else self.declaration.names.get(label, label)
 
-    def frame(self, triples: Tensor) -> pd.DataFrame:
-        """Return the labels of ``(n, 3)`` ids."""
+    def frame(self, triples: Tensor, **columns: Tensor) -> pd.DataFrame:
+        """Return the labels of ``(n, 3)`` ids, with further columns."""
         heads, relations, tails = triples.numpy().T
         labels = self.entities.labels[heads], self.relations.labels[relations], self.entities.labels[tails]
-        return pd.DataFrame(dict(zip(("head", "relation", "tail"), labels, strict=True)), dtype="str")
+        texts = {name: pd.array(part, "str") for name, part in zip(("head", "relation", "tail"), labels, strict=True)}
+        return pd.DataFrame(texts | {name: column.numpy() for name, column in columns.items()}, copy=False)
 
     def with_names(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Add the columns ``head_name`` and ``tail_name``, if there are display names."""

@@ -127,8 +127,7 @@ class Predictor:
         columns = {"score": answers.scores, "probability": answers.probabilities} | (
             {"known": answers.known} if known else {}
         )
-        frame = self.labels.frame(answers.triples).assign(**{name: column.numpy() for name, column in columns.items()})
-        frame = self.labels.with_names(frame)
+        frame = self.labels.with_names(self.labels.frame(answers.triples, **columns))
         if why:
             frame["why"] = [self._explainer.explain(h, r, t, 1, 1).summary() for h, r, t in answers.triples.tolist()]
         return frame

@@ -1,10 +1,12 @@
 """From a user's files to a dataset."""
 
+import contextlib
 import dataclasses
+import gc
 import pathlib
 import sys
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,19 @@ _PARTS = ("training", "validation", "test")
 _RDF_LABEL = "http://www.w3.org/2000/01/rdf-schema#label"
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The garbage collector would walk a million rows again and again, for a quarter of the time, and free nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def read_dataset(
     triples: Source | None = None,
     *,

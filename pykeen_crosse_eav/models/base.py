@@ -102,6 +102,14 @@ class QueryModel(ERModel):
             self.reset_parameters_()
         self._penalties: list[tuple[Tensor | float, int]] = []
 
+    @property
+    def device(self) -> torch.device:
+        """Where the weights are. PyKEEN asks every one of them, at each prediction."""
+        return self.entity_representations[0].device
+
+    def _evaluating(self) -> Self:
+        return self.eval() if self.training else self
+
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value}" for name, value in sorted(self.arguments.items()))
 
@@ -188,11 +196,11 @@ class QueryModel(ERModel):
         return self.predict_t(hrt_batch[:, :2], tails=hrt_batch[:, 2:], mode=mode)
 
     def predict_t(self, hr_batch: Tensor, **kwargs: Any) -> Tensor:
-        return self.eval().score_t(self._prepare_batch(hr_batch, index_relation=1), final=True, **kwargs)
+        return self._evaluating().score_t(self._prepare_batch(hr_batch, index_relation=1), final=True, **kwargs)
 
     def predict_h(self, rt_batch: Tensor, **kwargs: Any) -> Tensor:
-        score = self.eval().score_h_inverse if self.use_inverse_triples else self.eval().score_h
+        score = self._evaluating().score_h_inverse if self.use_inverse_triples else self._evaluating().score_h
         return score(self._prepare_batch(rt_batch, index_relation=0), final=True, **kwargs)
 
     def predict_r(self, ht_batch: Tensor, **kwargs: Any) -> Tensor:
-        return self.eval().score_r(ht_batch, final=True, **kwargs)
+        return self._evaluating().score_r(ht_batch, final=True, **kwargs)
