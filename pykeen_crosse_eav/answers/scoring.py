@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from pykeen.models import Model
@@ -12,9 +12,8 @@ from ..data.graph import Graph
 from ..data.index import AnswerIndex
 from ..errors import NaNScoreError
 from ..kernels.known import Known
-from ..models.links import HEAD, RELATION, TAIL
+from ..models.links import HEAD, RELATION, TAIL, TARGETS
 
-_TARGETS: Any = ("head", "relation", "tail")
 #: Queries are scored in blocks of about this many scores.
 _BLOCK = 2**21
 
@@ -117,7 +116,7 @@ class Scorer:
 
     def _predict(self, queries: Tensor, column: int, ids: Tensor) -> Tensor:
         if column != RELATION and ids is self.schema.link_entities:  # To score all spares a copy of their vectors.
-            scores = self.model.predict(queries, _TARGETS[column]).float().cpu()
+            scores = self.model.predict(queries, TARGETS[column]).float().cpu()
             return scores if len(ids) == scores.shape[1] else scores.index_select(1, ids)
         ids = ids * 2 if column == RELATION and self.model.use_inverse_triples else ids
-        return self.model.predict(queries, _TARGETS[column], ids=ids.to(self.model.device)).float().cpu()
+        return self.model.predict(queries, TARGETS[column], ids=ids.to(self.model.device)).float().cpu()

@@ -49,8 +49,9 @@ def merge_spellings(facts: pd.DataFrame, account: Account, references: Collectio
     refers = facts["relation"].isin(references).to_numpy() & is_cell
     ends = pd.concat([facts["head"], facts["tail"][~is_cell]])
     alike = _merged(ends, _plain_form) if any(_plain_form(label) != label for label in ends.unique()) else {}
-    for column, told in (("head", account), ("tail", Account())) if alike else ():
-        _apply(facts, facts[column].isin(alike).to_numpy(), column, alike, told)
+    if alike:
+        _apply(facts, facts["head"].isin(alike).to_numpy(), "head", alike, account)
+        facts["tail"] = facts["tail"].map(alike).fillna(facts["tail"]).astype(object)
     heads = facts["head"].unique()
     is_value = ~refers & (is_cell | ~facts["tail"].isin(heads).to_numpy())
     # Where the heads differ by case alone, the tails of triples are taken to be such ids too.

@@ -17,12 +17,11 @@ from ..data.index import AnswerIndex
 from ..data.schema import Schema, slots_of
 from ..errors import InputError, require, require_counts, require_numbers
 from ..models.base import QueryModel
-from ..models.links import HEAD, RELATION, TAIL
+from ..models.links import HEAD, RELATION, TAIL, TARGETS
 from .ranking import Ranks, rank
 from .results import EAVMetricKey, EAVMetricResults
 
 TASKS = ("link", "relation", "attribute")
-_TARGETS: Any = ("head", "relation", "tail")
 #: More scores at once would gain nothing: they would leave the cache, and the allocator would not reuse their memory.
 _MAX_SCORES = 2**22
 
@@ -89,7 +88,7 @@ class EAVEvaluator(Evaluator[EAVMetricKey]):
         do_time_consuming_checks: bool = True,
         additional_filter_triples: Tensor | list[Tensor] | None = None,
         pre_filtered_triples: bool = True,
-        targets: Collection[str] = _TARGETS,
+        targets: Collection[str] = TARGETS,
     ) -> EAVMetricResults:
         """Rank the facts. The arguments are those of PyKEEN's evaluator; a batch size can only lower the bound."""
         triples = mapped_triples.cpu()
@@ -98,7 +97,7 @@ class EAVEvaluator(Evaluator[EAVMetricKey]):
         if not pre_filtered_triples:
             triples = restrict_triples(triples, restrict_entities_to, restrict_relations_to)
         model = model.to(device or model.device).eval()
-        jobs = [job for job in self._jobs(model, triples, known, entities) if _TARGETS[job.column] in targets]
+        jobs = [job for job in self._jobs(model, triples, known, entities) if TARGETS[job.column] in targets]
         if not jobs:
             raise InputError(
                 f"There is nothing to evaluate: none of {len(triples)} facts suits the tasks {self.tasks}."
@@ -110,7 +109,7 @@ class EAVEvaluator(Evaluator[EAVMetricKey]):
         columns = [
             torch.cat(column).numpy() for column in zip(*(part for parts in ranks for part in parts), strict=True)
         ]
-        table = pd.DataFrame(torch.cat([job.triples for job in jobs]).numpy(), columns=list(_TARGETS))
+        table = pd.DataFrame(torch.cat([job.triples for job in jobs]).numpy(), columns=list(TARGETS))
         labels = pd.DataFrame([job.labels for job in jobs], columns=["task", "subset", "attribute"])
         labels = labels.loc[labels.index.repeat([len(job.triples) for job in jobs])].reset_index(drop=True)
         table = table.join(labels).assign(**dict(zip(Ranks._fields, columns, strict=True)))
@@ -129,7 +128,7 @@ class EAVEvaluator(Evaluator[EAVMetricKey]):
 
         def link_job(task: str, column: int, ids: Tensor | None, slots: Tensor) -> _Job:
             index = AnswerIndex(known_links, column, slots[known_links[:, column]], schema.num_entities)
-            return _Job({"task": task, "subset": _TARGETS[column]}, links, column, ids, slots[links[:, column]], index)
+            return _Job({"task": task, "subset": TARGETS[column]}, links, column, ids, slots[links[:, column]], index)
 
         if len(links) and "link" in self.tasks:
             ids = None if schema is getattr(model, "schema", None) or not self.only_values else schema.link_entities
@@ -157,7 +156,7 @@ class EAVEvaluator(Evaluator[EAVMetricKey]):
         for triples, answers in zip(job.triples.split(step), job.answers.split(step), strict=True):
             scores = torch.empty(len(triples), 0)
             if width:
-                scores = model.predict(triples, _TARGETS[job.column], ids=ids, slice_size=slice_size, mode=self.mode)
+                scores = model.predict(triples, TARGETS[job.column], ids=ids, slice_size=slice_size, mode=self.mode)
             yield rank(scores, answers, job.truths.known_for(triples))
             progress.update(len(triples))
 

@@ -17,6 +17,8 @@ from .interactions import LinkInteraction, TransELink
 from .tables import Table
 
 HEAD, RELATION, TAIL = range(3)
+#: PyKEEN's names for the three columns.
+TARGETS: Any = ("head", "relation", "tail")
 VARIED = (TAIL, HEAD, RELATION)
 #: Where each candidate needs a vector of its own, rows are taken in blocks of about this many numbers.
 _BLOCK = 2**21
