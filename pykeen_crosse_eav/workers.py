@@ -7,7 +7,7 @@ import torch
 import torch.distributed as distributed
 from torch import Tensor
 
-from .kernels.gradients import touched_rows
+from .kernels.gradients import Touched, touched_rows
 
 
 def join(device: torch.device) -> int:
@@ -39,26 +39,26 @@ def copy_from_first(tensors: Iterable[Tensor]) -> None:
         distributed.broadcast(tensor.detach(), 0)
 
 
-def sum_gradients(parameters: Sequence[Tensor], loss: float) -> float:
+def sum_gradients(parameters: Sequence[Tensor], loss: Tensor) -> Tensor:
     """Give every worker the sum of all their gradients, and return that of their losses.
 
     Of a table, only the rows that some worker touched are sent.
     """
-    tracked = [touched_rows(parameter) for parameter in parameters]
-    flags = [
-        torch.tensor([p.grad is not None]) if rows is None else rows
-        for p, rows in zip(parameters, tracked, strict=True)
+    tracked = [
+        touched_rows(p) or Touched(torch.full((1,), p.grad is not None, device=p.device), False) for p in parameters
     ]
+    flags = [touched.flags for touched in tracked]
     united = torch.cat(flags).byte()
     distributed.all_reduce(united, distributed.ReduceOp.MAX)
     sent: list[tuple[Tensor, Tensor]] = []
-    for parameter, own, touched in zip(parameters, flags, united.split([len(own) for own in flags]), strict=True):
-        if len(rows := own.copy_(touched).nonzero()[:, 0]):
+    for parameter, own, anyones in zip(parameters, tracked, united.split([len(own) for own in flags]), strict=True):
+        if len(rows := own.flags.copy_(anyones).nonzero()[:, 0]):
+            own.any = True
             parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad.contiguous()
-            sent.append((parameter.grad.view(len(own), -1), rows.to(parameter.device)))
+            sent.append((parameter.grad.view(len(anyones), -1), rows))
     pieces = [gradient.index_select(0, rows).view(-1) for gradient, rows in sent]
-    sums = torch.cat([*pieces, parameters[0].new_tensor([loss]).detach()])
+    sums = torch.cat([*pieces, loss.view(1)])
     distributed.all_reduce(sums)
     for (gradient, rows), piece in zip(sent, sums[:-1].split([len(piece) for piece in pieces]), strict=True):
         gradient.index_copy_(0, rows, piece.view(len(rows), -1))
-    return float(sums[-1])
+    return sums[-1].clone()

@@ -7,6 +7,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.nn.functional import logsigmoid
 
 from pykeen_crosse_eav.kernels.comparison import Comparison
 from pykeen_crosse_eav.kernels.draws import UnknownSampler, cover_unknown
@@ -14,6 +15,7 @@ from pykeen_crosse_eav.kernels.elementwise import ball_excess, ball_excess_of_ro
 from pykeen_crosse_eav.kernels.gradients import gradients_in_place, touched_rows
 from pykeen_crosse_eav.kernels.grouped import Matrices, project
 from pykeen_crosse_eav.kernels.known import Known
+from pykeen_crosse_eav.kernels.logistic import logistic_loss
 from pykeen_crosse_eav.kernels.pairwise import compare_pairwise
 from pykeen_crosse_eav.kernels.ragged import compare_ragged, gather_rows, weighted_sums
 from pykeen_crosse_eav.kernels.ranks import count_ranks
@@ -73,22 +75,37 @@ def test_pairwise(measure, dim):
         assert_matches(lambda q, c: compare_pairwise(comparison, q, c), plain, queries, candidates)
 
 
-@pytest.mark.parametrize("measure", ["l1", "l2", "squared_l2"])
 @dims
-def test_translations(measure, dim):
+def test_translations(dim):
     triples = torch.stack([torch.randint(40, (33,)), torch.randint(19, (33,)), torch.randint(40, (33,))], dim=1)
-    tails, heads, relations = torch.randint(40, (33, 4)), torch.randint(40, (33, 2)), torch.randint(19, (33, 3))
+    heads, relations, tails = torch.randint(40, (33, 2)), torch.randint(19, (33, 3)), torch.randint(40, (33, 4))
 
     def plain(entities, links):
-        h, r, t, formula = entities[triples[:, :1]], links[triples[:, 1:2]], entities[triples[:, 2:]], FORMULAS[measure]
-        variants = [(h + r, t), (h + r, entities[tails]), (entities[heads] + r, t), (h + links[relations], t)]
-        return torch.cat([formula(*pair) for pair in variants], dim=1)
+        h, r, t = entities[triples[:, :1]], links[triples[:, 1:2]], entities[triples[:, 2:]]
+        variants = [(h + r, t), (entities[heads] + r, t), (h + links[relations], t), (h + r, entities[tails])]
+        return torch.cat([*(FORMULAS["l1"](*pair) for pair in variants), *(x.square().sum(-1) for x in (h, r, t))], 1)
 
     def fast(entities, links):
-        comparison = Comparison(measure, 1.5, 0.5)
-        return compare_translations(comparison, entities.float(), links.float(), triples, (tails, heads, relations))
+        tables = entities.float(), links.float()
+        return torch.cat(
+            compare_translations(Comparison("l1", 1.5, 0.5), *tables, triples, [heads, relations, tails]), 1
+        )
 
     assert_matches(fast, plain, torch.randn(40, dim), torch.randn(19, dim))
+
+
+@pytest.mark.parametrize("width", [1, 2, 11, 51])
+def test_logistic_loss(width):
+    scores, weights = torch.randn(40, width) * torch.logspace(-2, 2, 40)[:, None], torch.rand(40)
+    scores[3, 1:] = -torch.inf
+    assert_matches(
+        lambda s: logistic_loss(s, weights),
+        lambda s: -(weights * logsigmoid(s[:, 0])).sum() - logsigmoid(-s[:, 1:]).sum(),
+        scores,
+        tolerance=2e-6,
+    )
+    scores[5, -1] = torch.nan
+    assert logistic_loss(scores).isnan()
 
 
 def test_ball_excess_of_rows():
@@ -274,10 +291,10 @@ def test_gradients_in_place_equal_autograd_and_flag_their_rows():
     with gradients_in_place([table]):
         loss().backward()
         torch.testing.assert_close(table.grad, expected)
-        assert touched_rows(table).nonzero().view(-1).tolist() == [3, 4, 7, 40]
+        assert touched_rows(table).flags.nonzero().view(-1).tolist() == [3, 4, 7, 40]
         (loss() + table.sum()).backward()
         torch.testing.assert_close(table.grad, 2 * expected + 1)
-        assert touched_rows(table).all()
+        assert touched_rows(table).flags.all()
     assert touched_rows(table) is None
 
 

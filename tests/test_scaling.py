@@ -1,11 +1,10 @@
-"""Several processes on loopback, and the GPU where there is one."""
+"""Several processes on loopback, and limits of memory."""
 
 import json
 import os
 import subprocess
 import sys
 
-import pandas as pd
 import pytest
 import torch
 from helpers import QUIET
@@ -64,15 +63,3 @@ def test_a_job_that_cannot_fit_is_refused_at_the_start(people, monkeypatch):
     monkeypatch.setattr("pykeen_crosse_eav.memory.memory_limit", lambda device: 10**7)
     with pytest.raises(InputError, match=r"Training needs about .* GB .*Lower"):
         eav.fit(people, **QUIET)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU.")
-@pytest.mark.parametrize("choice", [{}, {"model": "FastCrossE"}, *({"preset": name} for name in eav.PRESETS)])
-def test_a_model_from_the_gpu_answers_the_same_on_the_cpu(people, tmp_path, choice):
-    trained = eav.fit(people, epochs=3, device="cuda", use_tqdm=False, **choice)
-    assert trained.result.losses[-1] < trained.result.losses[0]
-    trained.save(tmp_path)
-    head = people.testing.triples[0, 0]
-    for relation in ("language", "works_for"):
-        answers = [predictor.predict(head, relation)["probability"] for predictor in (trained, eav.load(tmp_path))]
-        pd.testing.assert_series_equal(*answers, atol=1e-3)

@@ -78,9 +78,10 @@ class Graph:
         pools = Segments(torch.arange(self.schema.num_pairs), self.schema.domains.offsets)
         return TrainingIndex(self.facts, 2, self.schema.places_of(self.facts), self.schema.num_entities, pools)
 
-    def cover_wrong_pairs(self, facts: Tensor, limit: int) -> tuple[Segments, Tensor]:
+    def cover_wrong_pairs(self, facts: Tensor, limit: int, device: torch.device) -> tuple[Segments, Tensor]:
         """List the pairs of each fact's attribute that its entity lacks, as :func:`cover_unknown` does."""
-        places, weights = cover_unknown(self.value_index.known_for(facts), self.schema.domain_sizes[facts[:, 1]], limit)
+        known, sizes = self.value_index.known_for(facts), self.schema.domain_sizes[facts[:, 1]]
+        places, weights = cover_unknown(known, sizes, limit, device)
         return Segments(places.items + places.spread(self.schema.domains.offsets[facts[:, 1]]), places.offsets), weights
 
     def tail_nodes(self, relations: Tensor, tails: Tensor) -> Tensor:

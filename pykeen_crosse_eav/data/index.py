@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
+from ..kernels.device import CPU
 from ..kernels.draws import UnknownSampler
 from ..kernels.known import Known, equal_ranges
 from ..kernels.ragged import check_rows
@@ -57,8 +58,8 @@ class TrainingIndex(AnswerIndex):
         super().__init__(triples, column, slots, num_entities)
         self.sampler = UnknownSampler.make(self.seconds, self.answers, pools)
 
-    def draw_wrong(self, triples: Tensor, draws: int) -> tuple[Tensor, Tensor]:
+    def draw_wrong(self, triples: Tensor, draws: int, device: torch.device = CPU) -> tuple[Tensor, Tensor]:
         """Draw ``(b, draws)`` wrong answers for ``(b, 3)`` triples, and tell which of them have any."""
         firsts, seconds = (triples[:, column].contiguous() for column in self.columns)
         check_rows(firsts, len(self.seconds.offsets) - 1)
-        return self.sampler.draw(firsts, seconds, draws)
+        return self.sampler.draw(firsts, seconds, draws, device)

@@ -22,7 +22,7 @@ from .ranking import Ranks, rank
 from .results import EAVMetricKey, EAVMetricResults
 
 TASKS = ("link", "relation", "attribute")
-#: More scores at once would gain nothing: they would leave the cache, and the allocator would not reuse their memory.
+#: On a CPU, more scores at once would leave the cache, and the allocator would not reuse their memory.
 _MAX_SCORES = 2**22
 
 
@@ -150,7 +150,8 @@ class EAVEvaluator(Evaluator[EAVMetricKey]):
     ) -> Iterator[Ranks]:
         width = model.num_entities if job.ids is None else len(job.ids)
         ids = None if job.ids is None else job.ids.to(model.device)
-        at_once = max(1, min(_MAX_SCORES, int(self.megabytes * 2**20) // _bytes_per_score(model)))
+        at_once = max(1, int(self.megabytes * 2**20) // _bytes_per_score(model))
+        at_once = min(at_once, _MAX_SCORES) if model.device.type == "cpu" else at_once
         step = min(max(1, at_once // max(1, width)), batch_size or self.batch_size or len(job.triples))
         slice_size = slice_size or self.slice_size or (at_once if at_once < width else None)
         for triples, answers in zip(job.triples.split(step), job.answers.split(step), strict=True):

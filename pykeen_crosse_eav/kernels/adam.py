@@ -8,7 +8,7 @@ from numba import prange
 from torch import Tensor
 
 from . import simd
-from .launch import helper, is_native, kernel, owner
+from .launch import has_kernels, helper, kernel, owner, with_twin
 from .simd import LANES, full, load, prefetch_row, store
 
 Array = np.ndarray
@@ -39,10 +39,12 @@ def _update_row(step: AdamStep, weights: Array, gradients: Array, means: Array, 
         store(gradients, row, at, count, full(0))
 
 
+@with_twin("update")
 @kernel
 def _update(
     parts: int, constants: Array, weights: Array, gradients: Array, means: Array, squares: Array, rows: Array
 ) -> None:
+    """Update the listed rows. The twin takes flags, since to list them would wait for the GPU."""
     for part in prange(parts):
         step = AdamStep(constants[0], constants[1], constants[2], constants[3], constants[4])
         own, count = np.empty(len(rows), dtype=np.int64), 0
@@ -60,17 +62,17 @@ def _update(
 
 
 def adam_(
-    step: AdamStep, weights: Tensor, gradients: Tensor, means: Tensor, squares: Tensor, rows: Tensor | None
+    step: AdamStep, weights: Tensor, gradients: Tensor, means: Tensor, squares: Tensor, touched: Tensor | None
 ) -> None:
-    """Update these rows of ``weights``, or all, and their two moments. Their gradients are left at zero."""
+    """Update the flagged rows of ``weights``, or all, and their two moments. Their gradients are left at zero."""
     tables = [tensor.view(len(tensor) if tensor.ndim > 1 else 1, -1) for tensor in (weights, gradients, means, squares)]
-    if rows is None:
-        rows = torch.arange(len(tables[0]), device=weights.device)
-    if is_native(weights):
-        _update(np.array(step), *tables, rows)
-        return
     weights, gradients, means, squares = tables
-    means[rows] = means[rows].lerp(gradients[rows], 1 - step.beta1)
-    squares[rows] = squares[rows].lerp(gradients[rows].square(), 1 - step.beta2)
-    weights[rows] = step.retention * weights[rows] - step.rate * means[rows] / (squares[rows].sqrt() + step.epsilon)
-    gradients[rows] = 0
+    touched = weights.new_ones(len(weights), dtype=torch.bool) if touched is None else touched
+    if has_kernels(weights):
+        _update(np.array(step), *tables, torch.from_numpy(touched.numpy().nonzero()[0]) if touched.is_cpu else touched)
+        return
+    live = touched.unsqueeze(1).to(weights.dtype)
+    means.lerp_(gradients, live * (1 - step.beta1))
+    squares.lerp_(gradients.square(), live * (1 - step.beta2))
+    weights.lerp_(step.retention * weights - step.rate * means / (squares.sqrt() + step.epsilon), live)
+    gradients.zero_()

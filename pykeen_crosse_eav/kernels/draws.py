@@ -7,7 +7,8 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from .known import Known, find_sorted, lower_bound
+from .device import CPU, resident, upload
+from .known import Known, equal_ranges, find_sorted, lower_bound
 from .launch import helper, kernel, share
 from .segments import Segments, offsets_of
 
@@ -65,17 +66,28 @@ def _cover(
                 out[offsets[row] + draw] = n + passed - starts[row]
 
 
-def cover_unknown(known: Known, sizes: Tensor | int, limit: int) -> tuple[Segments, Tensor]:
+def cover_unknown(known: Known, sizes: Tensor | int, limit: int, device: torch.device = CPU) -> tuple[Segments, Tensor]:
     """List the unknown numbers below each row's size, or an even sample of ``limit`` where there are more.
 
-    :returns: the lists, and for each row how many numbers one listed number stands for.
+    :returns: on the device, the lists, and for each row how many numbers one listed number stands for.
     """
     unknown = sizes - known.counts
     lengths = unknown.clamp_max(limit)
     offsets = offsets_of(lengths)
-    drawn = torch.empty(int(offsets[-1]), dtype=torch.long)
-    _cover(draw_seed(), *known, unknown, offsets, drawn)
-    return Segments(drawn, offsets), unknown.clamp_min(1) / lengths.clamp_min(1)
+    lists = Segments(torch.empty(int(offsets[-1]), dtype=torch.long, device=device), upload(offsets, device))
+    if device == CPU:
+        _cover(draw_seed(), *known, unknown, offsets, lists.items)
+    else:
+        rows = lists.rows()
+        draws = torch.arange(len(rows), device=device) - lists.offsets[rows]
+        # Every stratum holds a whole number of answers and a part of one, so the point is drawn in finer units.
+        spans, counts = (upload(column, device)[rows] for column in (unknown, lengths))
+        lists.items.copy_(known.nth_unknown(rows, (draws * spans + _random_below(spans)) // counts))
+    return lists, upload(unknown.clamp_min(1) / lengths.clamp_min(1), device)
+
+
+def _random_below(sizes: Tensor) -> Tensor:
+    return torch.randint_like(sizes, 2**62) % sizes.clamp_min(1)
 
 
 @helper
@@ -96,11 +108,7 @@ def _fill_sieve(parts: int, keys: Array, offsets: Array, answers: Array, sieve: 
 
 
 @helper
-def _redraw_if_known(
-    keys: Array, offsets: Array, answers: Array, first: int, second: int, size: int, drawn: int, bits: np.uint64
-) -> int:
-    start = lower_bound(keys, offsets[first], offsets[first + 1], second)
-    stop = lower_bound(keys, start, offsets[first + 1], second + 1)
+def _redraw_if_known(answers: Array, start: int, stop: int, size: int, drawn: int, bits: np.uint64) -> int:
     if find_sorted(answers, start, stop, drawn) < 0:
         return drawn
     unknown = size - (stop - start)
@@ -115,17 +123,25 @@ def _draw(
     for part in prange(parts):
         start, stop = share(len(firsts), part, parts)
         for row in range(start, stop):
-            first, second = firsts[row], seconds[row]
+            first, second, line = firsts[row], seconds[row], out[row]
             own = second if len(pool_offsets) > 2 else 0
-            size, query_bits = pool_offsets[own + 1] - pool_offsets[own], random_bits(first << 32, second)
-            for column in range(out.shape[1]):
-                bits = random_bits(seed, row * out.shape[1] + column)
-                drawn = _below(bits, size) if size else -1
+            base, query_bits = pool_offsets[own], random_bits(first << 32, second)
+            size, found, low, high = pool_offsets[own + 1] - base, True, -1, -1
+            for column in range(len(line)):  # A loop without a branch, so that its cache misses overlap.
+                drawn = _below(random_bits(seed, row * len(line) + column), size)
                 word, mask = _sieve_place(sieve, query_bits, drawn)
-                if sieve[word] & mask == mask:
-                    drawn = _redraw_if_known(keys, offsets, answers, first, second, size, drawn, bits)
-                out[row, column] = pool[pool_offsets[own] + drawn] if drawn >= 0 else pool[0]
-                possible[row] = drawn >= 0
+                line[column] = drawn ^ -np.int64(sieve[word] & mask == mask)
+            for column in range(len(line)):
+                drawn = line[column] if size else -1
+                if drawn < 0 < size:
+                    if low < 0:
+                        low = lower_bound(keys, offsets[first], offsets[first + 1], second)
+                        high = lower_bound(keys, low, offsets[first + 1], second + 1)
+                    bits = random_bits(seed, row * len(line) + column)
+                    drawn = _redraw_if_known(answers, low, high, size, ~drawn, bits)
+                found = drawn >= 0
+                line[column] = pool[np.uint64(base + drawn if found else 0)]
+            possible[row] = found
 
 
 class UnknownSampler(NamedTuple):
@@ -146,9 +162,20 @@ class UnknownSampler(NamedTuple):
         _fill_sieve(*seconds, answers, sieve)
         return cls(seconds, answers, pools, sieve)
 
-    def draw(self, firsts: Tensor, seconds: Tensor, draws: int) -> tuple[Tensor, Tensor]:
-        """Draw ``(rows, draws)`` items uniformly and independently, and tell which rows had any to draw from."""
+    def draw(self, firsts: Tensor, seconds: Tensor, draws: int, device: torch.device = CPU) -> tuple[Tensor, Tensor]:
+        """Draw ``(rows, draws)`` items uniformly on a device, and tell on the CPU which rows had any to draw from."""
+        if device != CPU:
+            return self.draw_in_torch(firsts, seconds, draws, device)
         drawn, possible = torch.empty(len(firsts), draws, dtype=torch.long), torch.empty(len(firsts), dtype=torch.bool)
         queries = (firsts.contiguous(), seconds.contiguous())
         _draw(draw_seed(), *self.seconds, self.answers, self.sieve, *queries, *self.pools, drawn, possible)
         return drawn, possible
+
+    def draw_in_torch(self, firsts: Tensor, seconds: Tensor, draws: int, device: torch.device) -> tuple[Tensor, Tensor]:
+        """Do :meth:`draw` with torch's operations."""
+        known = Known(self.answers, *equal_ranges(self.seconds, firsts, seconds))
+        own = seconds if len(self.pools.offsets) > 2 else torch.zeros_like(seconds)
+        unknown, rows = self.pools.lengths[own] - known.counts, torch.arange(len(own), device=device).unsqueeze(1)
+        sizes, bases = upload(torch.stack([unknown, self.pools.offsets[own]]), device).unsqueeze(2)
+        places = bases + known.nth_unknown(rows, _random_below(sizes.expand(-1, draws)))
+        return resident(self.pools.items, device)[places * (sizes > 0)], unknown > 0

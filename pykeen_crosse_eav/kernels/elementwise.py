@@ -11,7 +11,7 @@ from . import simd
 from .comparison import Comparison
 from .draws import draw_seed, random_bits
 from .launch import helper, is_native, kernel, share
-from .ragged import compare_ragged
+from .ragged import compare_ragged, gather_rows
 from .segments import Segments
 from .simd import LANES, full, load
 
@@ -96,12 +96,11 @@ def ball_excess(vectors: Tensor) -> Tensor:
 
 def ball_excess_of_rows(table: Tensor, ids: Tensor) -> Tensor:
     """Return ``ball_excess(table[ids])`` without copying the rows: a norm is a distance from zero."""
-    lists = Segments(ids.reshape(-1).contiguous(), torch.arange(9) * ids.numel() // 8).to(table.device)
-    return (
-        (compare_ragged(Comparison("squared_l2", -1, -1), table.new_zeros(8, table.shape[1]), table, lists))
-        .relu()
-        .sum()
-    )
+    if not is_native(table):
+        return ball_excess(gather_rows(table, ids))
+    lists = Segments(ids.reshape(-1).contiguous(), torch.arange(9) * ids.numel() // 8)
+    excess = compare_ragged(Comparison("squared_l2", -1, -1), torch.zeros(8, table.shape[1]), table, lists)
+    return excess.relu().sum()
 
 
 def cubic_sum(vectors: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Gradients that cost what a batch touches, not the size of the table."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -10,8 +11,21 @@ from torch import Tensor
 _FLAGS = "_touched_rows"
 
 
-def touched_rows(table: Tensor) -> Tensor | None:
-    """Return the flags of the rows that hold a gradient, or None outside :func:`gradients_in_place`."""
+@dataclasses.dataclass
+class Touched:
+    """The flags of the rows that hold a gradient. Whether any is set is kept apart: to ask a GPU is to wait for it."""
+
+    flags: Tensor
+    any: bool
+
+    def set_all(self, value: bool) -> None:
+        """Flag every row, or none."""
+        self.flags.fill_(value)
+        self.any = value
+
+
+def touched_rows(table: Tensor) -> Touched | None:
+    """Return which rows hold a gradient, or None outside :func:`gradients_in_place`."""
     return getattr(table, _FLAGS, None)
 
 
@@ -23,15 +37,16 @@ def gradients_in_place(parameters: Iterable[Tensor]) -> Iterator[None]:
     """
     with contextlib.ExitStack() as cleanup:
         for table in parameters:
-            if table.ndim != 2 or not table.is_cpu:
+            if table.ndim != 2:
                 continue
-            flags = torch.full((len(table),), table.grad is not None)
+            filled = table.grad is not None
+            touched = Touched(torch.full((len(table),), filled, device=table.device), filled)
 
-            def flag_all(gradient: Tensor | None, flags: Tensor = flags) -> None:
+            def flag_all(gradient: Tensor | None, touched: Touched = touched) -> None:
                 if gradient is not None:  # It comes from a torch operation, and may cover any row.
-                    flags.fill_(True)
+                    touched.set_all(True)
 
-            setattr(table, _FLAGS, flags)
+            setattr(table, _FLAGS, touched)
             cleanup.callback(delattr, table, _FLAGS)
             cleanup.callback(table.register_hook(torch.utils.hooks.unserializable_hook(flag_all)).remove)
         yield
@@ -47,10 +62,11 @@ class GradientTarget(NamedTuple):
 
 def gradient_target(table: Tensor) -> GradientTarget:
     """Return the table's own ``.grad`` under :func:`gradients_in_place`, and fresh zeros elsewhere."""
-    flags = touched_rows(table)
-    if flags is None:
-        values = torch.zeros(table.shape)
-        return GradientTarget(values, torch.zeros(len(table), dtype=torch.bool), values)
+    touched = touched_rows(table)
+    if touched is None:
+        values = table.new_zeros(table.shape)
+        return GradientTarget(values, table.new_zeros(len(table), dtype=torch.bool), values)
     if table.grad is None:
         table.grad = torch.zeros_like(table)
-    return GradientTarget(table.grad, flags, None)
+    touched.any = True
+    return GradientTarget(table.grad, touched.flags, None)

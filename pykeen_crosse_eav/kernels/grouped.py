@@ -2,133 +2,138 @@
 
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 import torch
 from numba import prange
 from torch import Tensor
 
 from .comparison import PRODUCT
+from .device import upload
 from .gradients import gradient_target
-from .launch import helper, is_native, kernel, share
-from .pairwise import Four, Tile, four_from, store_tile, tile_sums
+from .launch import has_kernels, helper, kernel, share, with_twin
+from .pairwise import four_from, store_tile, tile_sums
 from .ragged import check_rows
-from .simd import TILE_FITS, WIDE, full_wide, load_wide, store
+from .simd import DOUBLE, full_double, load_double, prefetch, prefetch_row, store
 
 Array = np.ndarray
-#: So many rows of a group stay in the first-level cache while the gradient of its matrix is summed.
-_RUN = 32
+#: Six double vectors take twelve registers, which leaves AVX2 the four that it needs for their factors.
+Six = tuple[Any, Any, Any, Any, Any, Any]
+#: So many rows of a group stay in the first-level cache while they are worked on.
+_RUN = 24
 
 
 @helper
-def _group_stop(groups: Array, start: int, limit: int) -> int:
+def _run_stop(groups: Array, start: int, limit: int) -> int:
     stop = start + 1
-    while stop < limit and groups[stop] == groups[start]:
+    while stop < min(limit, start + _RUN) and groups[stop] == groups[start]:
         stop += 1
     return stop
 
 
 @helper
-def _four_rows(order: Array, first: int, stop: int) -> Four:
-    a, b, c, d = four_from(first, stop)
-    return order[a], order[b], order[c], order[d]
+def _gather_run(source: Array, order: Array, start: int, stop: int, run: Array) -> None:
+    """Copy some rows to a place where they are aligned and padded, and start to fetch as many of the next."""
+    for place in range(start, stop):
+        prefetch_row(source, order[min(place + _RUN, len(order) - 1)])
+        for at in range(0, source.shape[1], DOUBLE):
+            store(run, place - start, at, DOUBLE, load_double(source, order[place], at, source.shape[1] - at))
 
 
 @helper
-def _add_scaled(sums: Tile, strip: Any, a: float, b: float, c: float, d: float) -> Tile:
-    return sums[0] + a * strip, sums[1] + b * strip, sums[2] + c * strip, sums[3] + d * strip
+def _product_tile(
+    left: Array, first: int, across: int, down: int, right: Array, base: int, ahead: int, depth: int, at: int,
+    count: int,
+) -> Six:  # fmt: skip
+    """Sum ``left[first + i * across + k * down] * right[base + k, at:]`` over k, for six values of i."""
+    a = b = c = d = e = f = full_double(0)
+    # Unsigned indexes spare the check for negative ones.
+    places = np.uint64(across), np.uint64(2 * across), np.uint64(3 * across), np.uint64(4 * across)
+    for k in range(depth):
+        prefetch(right, ahead + k, at)  # The next matrix.
+        strip, i = load_double(right, base + k, at, count), np.uint64(first + k * down)
+        a, b, c = a + left[i] * strip, b + left[i + places[0]] * strip, c + left[i + places[1]] * strip
+        d, e = d + left[i + places[2]] * strip, e + left[i + places[3]] * strip
+        f = f + left[i + places[3] + places[0]] * strip
+    return a, b, c, d, e, f
 
 
 @helper
-def _product_tile(inputs: Array, rows: Four, matrices: Array, base: int, at: int, count: int) -> Tile:
-    sums = full_wide(0), full_wide(0), full_wide(0), full_wide(0)
-    a, b, c, d = inputs[rows[0]], inputs[rows[1]], inputs[rows[2]], inputs[rows[3]]
-    for inner in range(inputs.shape[1]):
-        sums = _add_scaled(sums, load_wide(matrices, base + inner, at, count), a[inner], b[inner], c[inner], d[inner])
-    return sums
+def _multiply_run(
+    flat: Array, across: int, depth: int, matrices: Array, base: int, ahead: int, rows: Array, out: Array
+) -> None:
+    for at in range(0, out.shape[1], DOUBLE):
+        count = out.shape[1] - at
+        for first in range(0, len(rows), 6):
+            if count >= DOUBLE:  # With a constant count, no load needs a mask or a branch.
+                tile = _product_tile(flat, first * across, across, 1, matrices, base, ahead, depth, at, DOUBLE)
+            else:
+                tile = _product_tile(flat, first * across, across, 1, matrices, base, ahead, depth, at, count)
+            for i in range(6):
+                if first + i < len(rows):
+                    store(out, rows[first + i], at, count, tile[i])
 
 
 @helper
-def _multiply_strip(inputs: Array, rows: Four, matrices: Array, base: int, at: int, count: int, out: Array) -> None:
-    tile = _product_tile(inputs, rows, matrices, base, at, count)
-    if not TILE_FITS:
-        tile = tile[:2] + _product_tile(inputs, rows, matrices, base, at, count)[2:]
-    store_tile(out, rows, at, count, tile)
-
-
-@helper
-def _multiply_four(inputs: Array, rows: Four, matrices: Array, base: int, out: Array) -> None:
-    strips, rest = divmod(out.shape[1], WIDE)
-    for strip in range(strips):  # With a constant count, no load needs a mask or a branch.
-        _multiply_strip(inputs, rows, matrices, base, strip * WIDE, WIDE, out)
-    if rest:
-        _multiply_strip(inputs, rows, matrices, base, strips * WIDE, rest, out)
-
-
-@helper
-def _multiply_four_transposed(inputs: Array, rows: Four, matrices: Array, base: int, out: Array) -> None:
+def _multiply_run_transposed(run: Array, matrices: Array, base: int, ahead: int, rows: Array, out: Array) -> None:
     for column in range(0, out.shape[1], 4):
-        tile = tile_sums(PRODUCT, inputs, rows, matrices, four_from(base + column, base + out.shape[1]))
-        store_tile(out, rows, column, out.shape[1] - column, tile)
+        columns = four_from(base + column, base + out.shape[1])
+        for first in range(0, len(rows), 4):
+            prefetch_row(matrices, ahead + column + first // 4 % 4)
+            a, b, c, d = four = four_from(first, len(rows))
+            tile = tile_sums(PRODUCT, run, four, matrices, columns)
+            store_tile(out, (rows[a], rows[b], rows[c], rows[d]), column, out.shape[1] - column, tile)
 
 
+@numba.njit(cache=True)
+def _room_for_run(width: int) -> tuple[Array, Array]:
+    """Return zeros that start on a cache line, as a matrix and flat. A tile may read past a row's end."""
+    padded = (width + 5 + DOUBLE) // DOUBLE * DOUBLE
+    room = np.zeros(_RUN * padded + 16, dtype=np.float32)
+    flat = room[-np.int64(room.ctypes.data) // 4 % 16 :][: _RUN * padded]
+    return flat.reshape(_RUN, padded), flat
+
+
+@with_twin("multiply")
 @kernel
 def _multiply(
     parts: int, transposed: bool, inputs: Array, matrices: Array, groups: Array, order: Array, out: Array
 ) -> None:
     for part in prange(parts):
         start, last = share(len(order), part, parts)
+        run, flat = _room_for_run(inputs.shape[1])
         while start < last:
-            stop = _group_stop(groups, start, min(start + 4, last))
-            rows = _four_rows(order, start, stop)
+            stop, height = _run_stop(groups, start, last), (out if transposed else inputs).shape[1]
+            base, ahead, rows = groups[start] * height, groups[min(stop, last - 1)] * height, order[start:stop]
+            _gather_run(inputs, order, start, stop, run)
+            for row in rows:
+                prefetch_row(out, row)
             if transposed:
-                _multiply_four_transposed(inputs, rows, matrices, groups[start] * out.shape[1], out)
+                _multiply_run_transposed(run, matrices, base, ahead, rows, out)
             else:
-                _multiply_four(inputs, rows, matrices, groups[start] * inputs.shape[1], out)
+                _multiply_run(flat, run.shape[1], height, matrices, base, ahead, rows, out)
             start = stop
 
 
 @helper
-def _outer_tile(inputs: Array, upstream: Array, rows: Array, inner: Four, at: int, count: int) -> Tile:
-    sums = full_wide(0), full_wide(0), full_wide(0), full_wide(0)
-    # Unsigned indexes spare the check for negative ones.
-    a, b, c, d = np.uint64(inner[0]), np.uint64(inner[1]), np.uint64(inner[2]), np.uint64(inner[3])
-    for place in range(len(rows)):
-        row = np.uint64(rows[place])
-        strip = load_wide(upstream, row, at, count)
-        sums = _add_scaled(sums, strip, inputs[row, a], inputs[row, b], inputs[row, c], inputs[row, d])
-    return sums
-
-
-@helper
-def _add_to_row(gradient: Array, row: int, at: int, count: int, change: Any) -> None:
-    store(gradient, row, at, count, load_wide(gradient, row, at, count) + change)
-
-
-@helper
-def _add_outer_strip(
-    inputs: Array, upstream: Array, rows: Array, inner: Four, base: int, at: int, count: int, gradient: Array
+def _add_outer_products(
+    inputs: Array, down: int, upstream: Array, depth: int, first: int, last: int, base: int, gradient: Array
 ) -> None:
-    tile = _outer_tile(inputs, upstream, rows, inner, at, count)
-    _add_to_row(gradient, base + inner[0], at, count, tile[0])
-    if inner[1] > inner[0]:  # The last row repeats where fewer than four are left.
-        _add_to_row(gradient, base + inner[1], at, count, tile[1])
-    if not TILE_FITS:
-        tile = _outer_tile(inputs, upstream, rows, inner, at, count)
-    if inner[2] > inner[1]:
-        _add_to_row(gradient, base + inner[2], at, count, tile[2])
-    if inner[3] > inner[2]:
-        _add_to_row(gradient, base + inner[3], at, count, tile[3])
+    for inner in range(first, last, 6):
+        for row in range(inner + 6, min(inner + 12, last)):
+            prefetch_row(gradient, base + row)
+        for at in range(0, gradient.shape[1], DOUBLE):
+            tile, count = (
+                _product_tile(inputs, inner, 1, down, upstream, 0, 0, depth, at, DOUBLE),
+                gradient.shape[1] - at,
+            )
+            for i in range(6):
+                if inner + i < last:
+                    row = base + inner + i
+                    store(gradient, row, at, count, load_double(gradient, row, at, count) + tile[i])
 
 
-@helper
-def _add_outer_products(inputs: Array, upstream: Array, rows: Array, inner: Four, base: int, gradient: Array) -> None:
-    strips, rest = divmod(upstream.shape[1], WIDE)
-    for strip in range(strips):
-        _add_outer_strip(inputs, upstream, rows, inner, base, strip * WIDE, WIDE, gradient)
-    if rest:
-        _add_outer_strip(inputs, upstream, rows, inner, base, strips * WIDE, rest, gradient)
-
-
+@with_twin("matrix_gradient")
 @kernel
 def _matrix_gradient(
     parts: int, inputs: Array, upstream: Array, groups: Array, order: Array, gradient: Array, touched: Array
@@ -136,13 +141,14 @@ def _matrix_gradient(
     for part in prange(parts):
         # Threads split the rows of every matrix: one group may hold most of the batch.
         first, last = share(inputs.shape[1], part, parts)
+        (left, flat), (right, _) = _room_for_run(inputs.shape[1]), _room_for_run(upstream.shape[1])
         start = 0
         while start < len(order):
-            stop = _group_stop(groups, start, min(start + _RUN, len(order)))
+            stop, base = _run_stop(groups, start, len(order)), groups[start] * inputs.shape[1]
             touched[groups[start]] = True
-            base = groups[start] * inputs.shape[1]
-            for inner in range(first, last, 4):
-                _add_outer_products(inputs, upstream, order[start:stop], four_from(inner, last), base, gradient)
+            _gather_run(inputs, order, start, stop, left)
+            _gather_run(upstream, order, start, stop, right)
+            _add_outer_products(flat, left.shape[1], right, stop - start, first, last, base, gradient)
             start = stop
 
 
@@ -150,10 +156,11 @@ class _GroupedProduct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, table: Tensor, ids: Tensor) -> Tensor:
         width = table.shape[1] // inputs.shape[1]
-        # numpy sorts 16-bit keys by radix, several times as fast as any comparison sort.
-        keys = ids.numpy().astype(np.uint16) if len(table) <= 2**16 else ids.numpy()
-        order = torch.from_numpy(np.argsort(keys, kind="stable"))
-        groups, out = ids.index_select(0, order), torch.empty(len(inputs), width)
+        if ids.is_cpu and len(table) <= 2**16:  # numpy sorts 16-bit keys by radix, several times as fast.
+            order = torch.from_numpy(np.argsort(ids.numpy().astype(np.uint16), kind="stable"))
+        else:
+            order = ids.argsort(stable=True)
+        groups, out = ids.index_select(0, order), inputs.new_empty(len(inputs), width)
         _multiply(False, inputs, table.view(-1, width), groups, order, out)
         ctx.save_for_backward(inputs, table, groups, order)
         return out
@@ -179,12 +186,12 @@ def project(vectors: Tensor, matrices: Tensor | Matrices) -> Tensor:
     """Multiply ``(..., n)`` vectors by ``(..., n, m)`` matrices, with broadcasting: ``(..., m)``."""
     if isinstance(matrices, Tensor):
         return torch.einsum("...n,...nm->...m", vectors, matrices)
-    table, ids = matrices
+    check_rows(matrices.ids, len(matrices.table))
+    table, ids = matrices.table, upload(matrices.ids, matrices.table.device)
     dim = vectors.shape[-1]
     shape = torch.broadcast_shapes(vectors.shape[:-1], ids.shape)
     inputs, ids = vectors.expand(*shape, dim).reshape(-1, dim), ids.expand(shape).reshape(-1).long()
-    if is_native(inputs, table):
-        check_rows(ids, len(table))
+    if has_kernels(inputs, table):
         out = _GroupedProduct.apply(inputs.contiguous(), table, ids)
     else:
         groups, sizes = ids.unique(return_counts=True)

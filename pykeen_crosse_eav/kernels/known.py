@@ -7,6 +7,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
+from .device import resident, upload
 from .launch import helper, kernel, share
 from .segments import Segments
 from .simd import full, store
@@ -17,9 +18,10 @@ Array = np.ndarray
 @helper
 def lower_bound(values: Array, start: int, stop: int, wanted: int) -> int:
     """Return the first place in the sorted ``values[start:stop]`` that holds ``wanted`` or more."""
-    while start < stop:
-        middle = (start + stop) >> 1
-        start, stop = (middle + 1, stop) if values[middle] < wanted else (start, middle)
+    count = stop - start
+    while count > 0:  # Without a branch on the comparison, which is a coin toss.
+        start += (values[np.uint64(start + (count >> 1))] < wanted) * (count - (count >> 1))
+        count >>= 1
     return start
 
 
@@ -76,6 +78,17 @@ def _mask_row(answers: Array, start: int, stop: int, columns: Array, slots: Arra
                 store(out, row, slots[answers[place]], 1, full(-np.inf))
 
 
+def _rising_keys(answers: Tensor) -> Tensor:
+    """Lift each sorted run of answers above the one before, so that one search of all finds a place in any list."""
+    runs = (answers.diff(prepend=answers[:1]) <= 0).cumsum(0)
+    return torch.nn.functional.pad(runs * 2**32 + answers, (0, 1), value=2**62)
+
+
+def _gap_keys(answers: Tensor) -> Tensor:
+    """Within a list, these keys rise by the number of unknown answers between two known ones."""
+    return _rising_keys(answers) - torch.arange(len(answers) + 1)
+
+
 class Known(NamedTuple):
     """Row ``i`` knows ``answers[starts[i]:stops[i]]``, which are sorted and distinct. All lie on the CPU."""
 
@@ -110,8 +123,27 @@ class Known(NamedTuple):
         """Tell whether row ``i`` knows ``wanted[i]``."""
         return self.find(Segments.from_matrix(wanted.unsqueeze(1))) >= 0
 
+    def _on(self, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+        """Return, on a device, each row's start and stop and what was added to its answers: each ``(b, 1)``."""
+        starts, stops = upload(torch.stack([self.starts, self.stops]), device).unsqueeze(2)
+        return starts, stops, resident(self.answers, device, _rising_keys)[starts] >> 32 << 32
+
+    def holds(self, wanted: Tensor) -> Tensor:
+        """Tell, on their device, whether each row knows each of ``(k,)`` answers: ``(b, k)``."""
+        (starts, stops, lifts), keys = self._on(wanted.device), resident(self.answers, wanted.device, _rising_keys)
+        places = torch.searchsorted(keys, lifts + wanted).clamp_(max=len(self.answers))
+        return (starts <= places) & (places < stops) & (keys[places] == lifts + wanted)
+
+    def nth_unknown(self, rows: Tensor, n: Tensor) -> Tensor:
+        """Return, on their device, number ``n[i]`` of those that row ``rows[i]`` does not know, counted from 0."""
+        starts, stops, lifts = (column[rows, 0] for column in self._on(n.device))
+        passed = torch.searchsorted(resident(self.answers, n.device, _gap_keys), lifts + n - starts, right=True)
+        return n + passed.clamp(starts, stops) - starts
+
     def mask_(self, scores: Tensor, columns: Tensor) -> Tensor:
         """Set ``scores[i, j]`` to minus infinity where row ``i`` knows ``columns[j]``. The columns are distinct."""
+        if not scores.is_cpu:
+            return scores.masked_fill_(self.holds(upload(columns, scores.device)), -torch.inf)
         slots = torch.full((int(columns.max()) + 1,), -1, dtype=torch.int32)
         slots[columns] = torch.arange(len(columns), dtype=torch.int32)
         _mask(*self, columns, slots, scores)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import os
 import threading
 import types
@@ -11,6 +12,8 @@ from typing import Any
 import numba
 import torch
 from torch import Tensor
+
+from . import device
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 _forked = False
@@ -43,8 +46,29 @@ def owner(row: int, parts: int) -> int:
 
 
 def is_native(*tensors: Tensor | None) -> bool:
-    """Tell whether the kernels can read these tensors. Others take the plain torch formulas."""
+    """Tell whether numba's kernels can read these tensors."""
     return all(tensor is None or (tensor.is_cpu and tensor.dtype == torch.float32) for tensor in tensors)
+
+
+def has_kernels(*tensors: Tensor | None) -> bool:
+    """Tell whether numba's kernels or their twins can read these tensors. Others take the plain torch formulas."""
+    return all(t is None or (t.dtype == torch.float32 and (t.is_cpu or device.runs_triton(t.device))) for t in tensors)
+
+
+def with_twin(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Send a kernel's launches to this function of ``gpu.py`` when its last argument lies on a GPU."""
+
+    def decorate(on_cpu: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(on_cpu)
+        def launch(*arguments: Any) -> None:
+            if arguments[-1].is_cpu:
+                on_cpu(*arguments)
+            else:
+                getattr(importlib.import_module(".gpu", __package__), name)(*arguments)
+
+        return launch
+
+    return decorate
 
 
 @functools.cache

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from . import simd
 from .comparison import ABSOLUTE, PRODUCT, SQUARE, Comparison, add_term
-from .launch import helper, is_native, kernel, share
+from .launch import has_kernels, helper, kernel, share, with_twin
 from .ragged import ragged_gradients
 from .segments import Segments
 from .simd import LANES, TILE_FITS, full_wide, join, load, quarter_totals, store
@@ -53,7 +53,7 @@ def _add_strip(
 
 @helper
 def _sum_tile(term: int, queries: Array, rows: Four, candidates: Array, columns: Four) -> Tile:
-    sums, (strips, rest) = (full_wide(0), full_wide(0), full_wide(0), full_wide(0)), divmod(queries.shape[1], LANES)
+    sums, (strips, rest) = (full_wide(0), full_wide(0), full_wide(0), full_wide(0)), divmod(candidates.shape[1], LANES)
     for strip in range(strips):
         sums = _add_strip(term, sums, queries, rows, candidates, columns, strip * LANES, LANES)
     if rest:
@@ -94,6 +94,7 @@ def _score_block(
                 store(scores, row, column, stop - column, (simd.sqrt(sums) if root else sums) * factor + bias)
 
 
+@with_twin("score")
 @kernel
 def _score(
     parts: int, term: int, root: bool, factor: float, bias: float, queries: Array, candidates: Array, scores: Array
@@ -113,7 +114,7 @@ def _score(
 
 
 def _native_scores(comparison: Comparison, queries: Tensor, candidates: Tensor) -> Tensor:
-    scores = torch.empty(len(queries), len(candidates))
+    scores = queries.new_empty(len(queries), len(candidates))
     _score(
         comparison.term, comparison.takes_root, comparison.factor, float(comparison.bias), queries, candidates, scores
     )
@@ -130,17 +131,17 @@ class _PairwiseL1(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         queries, candidates = ctx.saved_tensors
-        lists = Segments.from_matrix(torch.arange(len(candidates)).expand(len(queries), -1))
+        lists = Segments.from_matrix(torch.arange(len(candidates), device=queries.device).expand(len(queries), -1))
         return ragged_gradients(ABSOLUTE, queries, candidates, lists, (upstream * ctx.factor).reshape(-1))
 
 
 def compare_pairwise(comparison: Comparison, queries: Tensor, candidates: Tensor) -> Tensor:
     """Score ``(b, d)`` queries against ``(n, d)`` candidates: ``(b, n)``.
 
-    Without gradients on a CPU, each score is summed in the same order wherever it lies in the batch. Equal
+    Without gradients, each score is summed in the same order wherever it lies in the batch. Equal
     candidates therefore tie exactly and ranks do not depend on the batch size, which a BLAS does not promise.
     """
-    if is_native(queries, candidates):
+    if has_kernels(queries, candidates):
         queries, candidates = queries.contiguous(), candidates.contiguous()
         if not (torch.is_grad_enabled() and (queries.requires_grad or candidates.requires_grad)):
             return _native_scores(comparison, queries, candidates)

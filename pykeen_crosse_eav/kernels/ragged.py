@@ -9,8 +9,9 @@ from torch import Tensor
 
 from . import simd
 from .comparison import PRODUCT, Comparison, add_term, onto_hyperplane, term_slope
+from .device import upload
 from .gradients import gradient_target
-from .launch import helper, is_native, kernel, owner
+from .launch import has_kernels, helper, kernel, owner, with_twin
 from .segments import Segments
 from .simd import WIDE, full_wide, load_wide, prefetch_row, store
 
@@ -57,6 +58,7 @@ def _compare_row(
         sums[pair] = simd.total(lanes)
 
 
+@with_twin("compare")
 @kernel
 def _compare(
     parts: int, term: int, queries: Array, table: Array, normals: Array | None, items: Array, offsets: Array,
@@ -100,6 +102,7 @@ def _pull_row(
             store(to_normals, row, at, dim - at, to_normal)
 
 
+@with_twin("pull")
 @kernel
 def _pull(
     parts: int, term: int, queries: Array, table: Array, normals: Array | None, items: Array, offsets: Array,
@@ -146,6 +149,7 @@ def _push_part(
                 store(to_table, item, at, dim - at, load_wide(to_table, item, at, dim - at) + weights[pair] * slope)
 
 
+@with_twin("push")
 @kernel
 def _push(
     parts: int, term: int, queries: Array, table: Array, normals: Array | None, items: Array, offsets: Array,
@@ -190,7 +194,7 @@ def ragged_gradients(
 class _RaggedSums(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, queries: Tensor, table: Tensor, normals: Tensor | None, lists: Segments, term: int) -> Tensor:
-        sums = torch.empty(len(lists.items))
+        sums = table.new_empty(len(lists.items))
         heights = _UNUSED if normals is None else torch.empty_like(sums)
         _compare(term, queries, table, normals, *lists, heights, sums)
         ctx.save_for_backward(queries, table, normals, heights)
@@ -205,8 +209,8 @@ class _RaggedSums(torch.autograd.Function):
 
 
 def check_rows(ids: Tensor, rows: int) -> None:
-    """Refuse ids outside a table: the kernels would read past it."""
-    if ids.numel():
+    """Refuse ids outside a table: the kernels would read past it. Ids on a GPU were drawn there, and lie inside."""
+    if ids.is_cpu and ids.numel():
         lowest, highest = torch.aminmax(ids)
         if int(lowest) < 0 or int(highest) >= rows:
             raise IndexError(f"Ids must lie in [0, {rows}), but they range from {int(lowest)} to {int(highest)}.")
@@ -219,12 +223,13 @@ def compare_ragged(
 
     With ``(b, d)`` unit normals, a query sees its candidates projected onto its hyperplane.
     """
-    if not is_native(queries, table, normals):
+    check_rows(lists.items, len(table))
+    lists = lists.to(table.device)
+    if not has_kernels(queries, table, normals):
         candidates = table[lists.items]
         if normals is not None:
             candidates = onto_hyperplane(candidates, lists.spread(normals))
         return comparison(lists.spread(queries), candidates)
-    check_rows(lists.items, len(table))
     normals = None if normals is None else normals.contiguous()
     sums = _RaggedSums.apply(queries.contiguous(), table.contiguous(), normals, lists, comparison.term)
     return comparison.finish(sums)
@@ -241,7 +246,7 @@ class _WeightedSums(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, table: Tensor, lists: Segments, weights: Tensor) -> Tensor:
         # The derivative of a dot product is the other vector, so the backward kernels do this job too.
-        sums = torch.empty(len(lists.offsets) - 1, table.shape[1])
+        sums = table.new_empty(len(lists.offsets) - 1, table.shape[1])
         _pull(PRODUCT, sums, table, None, *lists, weights, _UNUSED, _UNUSED, sums, sums)
         ctx.save_for_backward(table, weights)
         ctx.lists = lists
@@ -255,16 +260,12 @@ class _WeightedSums(torch.autograd.Function):
 
 def weighted_sums(table: Tensor, lists: Segments, weights: Tensor) -> Tensor:
     """Sum each list's rows of a ``(n, d)`` table, with one constant weight for each item: ``(lists, d)``."""
-    if not is_native(table):
-        return torch.nn.functional.embedding_bag(
-            lists.items,
-            table,
-            lists.offsets,
-            mode="sum",
-            per_sample_weights=weights.to(table),
-            include_last_offset=True,
-        )
     check_rows(lists.items, len(table))
+    lists, weights = lists.to(table.device), upload(weights.to(table.dtype), table.device)
+    if not has_kernels(table):
+        return table.new_zeros(len(lists.offsets) - 1, table.shape[1]).index_add(
+            0, lists.rows(), table[lists.items] * weights.unsqueeze(1)
+        )
     return _WeightedSums.apply(table, lists, weights)
 
 
@@ -278,11 +279,14 @@ class _GatherRows(torch.autograd.Function):
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         table, ids = ctx.saved_tensors
         lists = Segments.from_matrix(ids.unsqueeze(1))
-        return _table_gradient(PRODUCT, upstream.contiguous(), table, lists, torch.ones(len(ids))), None
+        return _table_gradient(PRODUCT, upstream.contiguous(), table, lists, table.new_ones(len(ids))), None
 
 
 def gather_rows(table: Tensor, ids: Tensor) -> Tensor:
     """Return ``table[ids]``, with a backward pass that writes those rows only."""
-    if not is_native(table):
+    if not table.is_cpu:  # There, torch would only assert, and leave the device unusable.
+        check_rows(ids, len(table))
+    ids = upload(ids, table.device)
+    if not has_kernels(table):
         return torch.nn.functional.embedding(ids, table)
     return _GatherRows.apply(table, ids.reshape(-1).long()).view(*ids.shape, table.shape[1])

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from .device import resident, upload
+
 
 def offsets_of(lengths: Tensor) -> Tensor:
     """Return where each of ``n`` consecutive lists starts, and where the last one stops: ``(n + 1,)``."""
@@ -44,7 +46,7 @@ class Segments(NamedTuple):
 
     def spread(self, per_row: Tensor) -> Tensor:
         """Repeat each row's entry once for each of its items."""
-        return per_row.repeat_interleave(self.lengths, dim=0, output_size=len(self.items))
+        return upload(per_row, self.offsets.device).repeat_interleave(self.lengths, dim=0, output_size=len(self.items))
 
     def rows(self) -> Tensor:
         """Return the row of each item."""
@@ -65,8 +67,8 @@ class Segments(NamedTuple):
 
     def through(self, mapping: Tensor) -> "Segments":
         """Replace each item by ``mapping[item]``."""
-        return Segments(mapping.index_select(0, self.items), self.offsets)
+        return Segments(resident(mapping, self.items.device).index_select(0, self.items), self.offsets)
 
     def to(self, device: torch.device) -> "Segments":
         """Move the lists to a device."""
-        return Segments(self.items.to(device), self.offsets.to(device))
+        return Segments(upload(self.items, device), upload(self.offsets, device))

@@ -2,8 +2,8 @@
 
 LLVM's own vectoriser leaves a scalar tail on rows of 100 numbers, keeps no tile in registers and has no ``exp``.
 These types spell the vectors out, and LLVM maps them to the registers of whatever processor it compiles for.
-A *narrow* vector has ``LANES`` numbers and a *wide* one four times as many. Arithmetic follows IEEE 754, so
-NaN and infinity survive.
+A *narrow* vector has ``LANES`` numbers, a *double* one twice and a *wide* one four times as many. Arithmetic follows
+IEEE 754, so NaN and infinity survive.
 """
 
 import operator
@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
 from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
@@ -21,7 +22,9 @@ from .launch import helper
 _FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
 _MASKS_ARE_FREE = "+avx512f" in _FEATURES
 LANES = 16 if _MASKS_ARE_FREE else 8
-WIDE = 4 * LANES
+DOUBLE, WIDE = 2 * LANES, 4 * LANES
+#: Holds one bit for each lane of a wide vector.
+SIGN_BITS = torch.int64 if WIDE == 64 else torch.int32
 #: A tile of four wide vectors takes sixteen registers, which is all that AVX2 has. There it is made in two halves.
 TILE_FITS = _MASKS_ARE_FREE
 
@@ -122,7 +125,33 @@ def _filler(width: int) -> Any:
     return intrinsic(lambda typing, number: (Vector(width)(number), _lanewise(lambda builder, vector: vector)))
 
 
-full, full_wide = _filler(LANES), _filler(WIDE)
+full, full_double, full_wide = _filler(LANES), _filler(DOUBLE), _filler(WIDE)
+
+
+@intrinsic
+def sign_bits(typing: Any, wide: Any) -> Any:
+    """Return an integer with one bit for each lane, set where the lane is negative."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = builder.bitcast(values[0], ir.VectorType(_INT, WIDE))
+        return builder.bitcast(builder.icmp_signed("<", bits, _filled(_INT, WIDE, 0)), ir.IntType(WIDE))
+
+    return types.Integer.from_bitwidth(WIDE)(wide), generate
+
+
+@intrinsic
+def with_signs(typing: Any, number: Any, bits: Any) -> Any:
+    """Fill a wide vector with a number, negated in the lanes whose :func:`sign_bits` are set."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector, integers = _as_vector(context, builder, values[0], number, WIDE), ir.VectorType(_INT, WIDE)
+        words = builder.bitcast(values[1], ir.VectorType(_INT, WIDE // 32))
+        spread = _shuffle(builder, words, words, [lane // 32 for lane in range(WIDE)])
+        shifted = builder.shl(spread, ir.Constant(integers, [31 - lane % 32 for lane in range(WIDE)]))
+        signs = builder.and_(shifted, _filled(_INT, WIDE, -(2**31)))
+        return builder.bitcast(builder.xor(builder.bitcast(vector, integers), signs), vector.type)
+
+    return Vector(WIDE)(number, bits), generate
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -197,7 +226,7 @@ def _loader(width: int) -> Any:
     return intrinsic(load)
 
 
-load, load_wide = _loader(LANES), _loader(WIDE)
+load, load_double, load_wide = _loader(LANES), _loader(DOUBLE), _loader(WIDE)
 
 
 @intrinsic
@@ -215,7 +244,9 @@ def store(typing: Any, array: Any, row: Any, column: Any, count: Any, vector: An
 
 
 @intrinsic
-def _prefetch(typing: Any, array: Any, row: Any, column: Any) -> Any:
+def prefetch(typing: Any, array: Any, row: Any, column: Any) -> Any:
+    """Start to bring ``array[row, column]`` into the cache. An address outside the array does no harm."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointer = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _INT(0), _INT(3), _INT(1))
@@ -227,7 +258,7 @@ def _prefetch(typing: Any, array: Any, row: Any, column: Any) -> Any:
 def prefetch_row(array: np.ndarray, row: int) -> None:
     """Start to bring the beginning of a row into the cache. The processor follows on with the rest."""
     for column in range(0, min(array.shape[1], 128), 16):
-        _prefetch(array, row, column)
+        prefetch(array, row, column)
 
 
 @intrinsic
@@ -282,3 +313,11 @@ def exp(x: Any) -> Any:
     rest = x - power * 0.693359375 + power * 2.1219444005469057e-4
     series = 1.0 + rest * (1.0 + rest * (0.5 + rest * (1 / 6 + rest * (1 / 24 + rest * (1 / 120 + rest * (1 / 720))))))
     return if_less(x, -60.0, 0.0, series * _shift_to_exponent(shifted))
+
+
+@helper
+def log1p(x: Any) -> Any:
+    """Return ``log(1 + x)`` for ``0 <= x <= 1``, as twice the series of ``atanh(x / (2 + x))``."""
+    z = x / (2.0 + x)
+    s = at_least(z, 1e-9) * at_least(z, 1e-9)  # A subnormal square would be slow.
+    return z * (2.0 + s * (2 / 3 + s * (2 / 5 + s * (2 / 7 + s * (2 / 9 + s * (2 / 11 + s * (2 / 13)))))))

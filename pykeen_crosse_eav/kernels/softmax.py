@@ -10,6 +10,7 @@ from torch import Tensor
 
 from . import simd
 from .comparison import ABSOLUTE, PRODUCT, Comparison
+from .device import upload
 from .known import Known
 from .launch import helper, is_native, kernel, share
 from .pairwise import compare_pairwise
@@ -135,8 +136,9 @@ class _SharedLogSumExp(torch.autograd.Function):
 
 def masked_logsumexp(scores: Tensor, bases: Tensor, negatives: SharedNegatives) -> Tensor:
     """Return ``log(exp(bases) + sum(exp(scores + corrections)))`` over each row's unknown candidates: ``(b,)``."""
-    shifts = negatives.known.mask_(negatives.corrections.repeat(len(scores), 1), negatives.columns)
-    return torch.cat([bases.unsqueeze(1), scores + shifts.to(scores)], dim=1).logsumexp(dim=1)
+    corrections = upload(negatives.corrections, scores.device)
+    shifts = negatives.known.mask_(corrections.repeat(len(scores), 1), negatives.columns)
+    return torch.cat([bases.unsqueeze(1), scores + shifts], dim=1).logsumexp(dim=1)
 
 
 def shared_logsumexp(

@@ -1,6 +1,10 @@
-"""Distances of ``h + r - t`` for triples and for variants of them, read straight from the tables.
+"""The L1 norms of ``h + r - t`` for triples and for variants of them, read straight from the tables.
 
 The general kernels take queries that torch has made. For so cheap a score, making them costs more than comparing.
+The derivative of the norm is one sign for each number, so the backward pass reads bits and no vectors.
+
+A row of ``ids`` is a head, a relation and a tail, and then other heads, other relations and other tails. Those of
+column c lie between ``bounds[c]`` and ``bounds[c + 1]``. The sum of the id at place p is number ``p - 2``.
 """
 
 from typing import Any
@@ -11,7 +15,7 @@ from numba import prange
 from torch import Tensor
 
 from . import simd
-from .comparison import Comparison, add_term, term_slope
+from .comparison import Comparison
 from .gradients import gradient_target
 from .launch import helper, kernel, owner, share
 from .ragged import check_rows
@@ -22,133 +26,137 @@ _AHEAD = 2
 
 
 @helper
-def _prefetch_triple(entities: Array, ids: Array, bounds: Array, row: int, part: int, parts: int) -> None:
-    for place in range(ids.shape[1]):
-        if place != 1 and place < bounds[1] and owner(ids[row, place], parts) == part:
-            prefetch_row(entities, ids[row, place])
-
-
-@helper
 def _sum_variants(
-    term: int, target: Any, table: Array, ids: Array, start: int, stop: int, at: int, sums: Array
+    table: Array, ids: Array, start: int, stop: int, sign: float, others: Any, at: int, sums: Array, signs: Array
 ) -> None:
     for place in range(start, stop):
-        varied = load_wide(table, ids[place], at, table.shape[1] - at)
-        sums[place - 2] += simd.total(add_term(term, full_wide(0), varied, target))
+        difference = others + sign * load_wide(table, ids[place], at, table.shape[1] - at)
+        sums[place - 2] += simd.total(simd.absolute(difference))
+        signs[place - 2] = simd.sign_bits(difference)
 
 
 @helper
-def _sum_row(term: int, entities: Array, relations: Array, ids: Array, bounds: Array, sums: Array) -> None:
-    for at in range(0, entities.shape[1], WIDE):
-        count = entities.shape[1] - at
+def _sum_row(
+    entities: Array, relations: Array, ids: Array, bounds: Array, sums: Array, squares: Array, signs: Array
+) -> None:
+    for strip in range(len(signs)):
+        at, count = strip * WIDE, entities.shape[1] - strip * WIDE
         h, t = load_wide(entities, ids[0], at, count), load_wide(entities, ids[2], at, count)
         r = load_wide(relations, ids[1], at, count)
-        _sum_variants(term, h + r, entities, ids, 2, bounds[0], at, sums)
-        _sum_variants(term, t - r, entities, ids, bounds[0], bounds[1], at, sums)
-        _sum_variants(term, t - h, relations, ids, bounds[1], bounds[2], at, sums)
+        squares[0] += simd.total(h * h)
+        squares[1] += simd.total(r * r)
+        squares[2] += simd.total(t * t)
+        _sum_variants(entities, ids, 2, 3, -1.0, h + r, at, sums, signs[strip])
+        _sum_variants(entities, ids, bounds[0], bounds[1], 1.0, r - t, at, sums, signs[strip])
+        _sum_variants(relations, ids, bounds[1], bounds[2], 1.0, h - t, at, sums, signs[strip])
+        _sum_variants(entities, ids, bounds[2], bounds[3], -1.0, h + r, at, sums, signs[strip])
+
+
+@helper
+def _column_of(place: int, bounds: Array) -> int:
+    return place if place < 3 else (place >= bounds[1]) + (place >= bounds[2])
 
 
 @kernel
-def _sum(parts: int, term: int, entities: Array, relations: Array, ids: Array, bounds: Array, sums: Array) -> None:
+def _sum(
+    parts: int, entities: Array, relations: Array, ids: Array, bounds: Array, sums: Array, squares: Array, signs: Array
+) -> None:
     for part in prange(parts):
         first, last = share(len(ids), part, parts)
         for row in range(first, last):
-            _prefetch_triple(entities, ids, bounds, min(row + _AHEAD, last - 1), 0, 1)
-            _sum_row(term, entities, relations, ids[row], bounds, sums[row])
+            for place in range(ids.shape[1]):
+                if _column_of(place, bounds) != 1:
+                    prefetch_row(entities, ids[min(row + _AHEAD, last - 1), place])
+            _sum_row(entities, relations, ids[row], bounds, sums[row], squares[row], signs[row])
 
 
 @helper
-def _add_if_owned(part: int, parts: int, gradient: Array, row: int, at: int, change: Any) -> None:
-    if owner(row, parts) == part:
-        count = gradient.shape[1] - at
-        store(gradient, row, at, count, load_wide(gradient, row, at, count) + change)
-
-
-@helper
-def _push_variants(
-    part: int, parts: int, term: int, target: Any, table: Array, gradient: Array, ids: Array, start: int, stop: int,
-    at: int, weights: Array,
-) -> Any:  # fmt: skip
-    """Add the derivatives by the varied rows, and return their sum."""
-    total = full_wide(0)
+def _signed_total(total: Any, signs: Array, weights: Array, start: int, stop: int) -> Any:
     for place in range(start, stop):
-        slope = weights[place - 2] * term_slope(term, load_wide(table, ids[place], at, table.shape[1] - at), target)
-        _add_if_owned(part, parts, gradient, ids[place], at, slope)
-        total = total + slope
+        total = total + simd.with_signs(weights[place], signs[place])
     return total
 
 
 @helper
-def _push_row(
-    part: int, parts: int, term: int, entities: Array, relations: Array, ids: Array, bounds: Array, weights: Array,
-    to_entities: Array, to_relations: Array,
+def _push_column(
+    part: int, parts: int, column: int, table: Array, ids: Array, bounds: Array, signs: Array, weights: Array,
+    square_weights: Array, gradient: Array, touched: Array, queue: Array,
 ) -> None:  # fmt: skip
-    for at in range(0, entities.shape[1], WIDE):
-        count = entities.shape[1] - at
-        h, t = load_wide(entities, ids[0], at, count), load_wide(entities, ids[2], at, count)
-        r = load_wide(relations, ids[1], at, count)
-        tails = _push_variants(part, parts, term, h + r, entities, to_entities, ids, 2, bounds[0], at, weights)
-        heads = _push_variants(part, parts, term, t - r, entities, to_entities, ids, bounds[0], bounds[1], at, weights)
-        links = _push_variants(
-            part, parts, term, t - h, relations, to_relations, ids, bounds[1], bounds[2], at, weights
-        )
-        _add_if_owned(part, parts, to_entities, ids[0], at, links - tails)
-        _add_if_owned(part, parts, to_relations, ids[1], at, heads - tails)
-        _add_if_owned(part, parts, to_entities, ids[2], at, 0.0 - heads - links)
+    dim, start, stop, sign = table.shape[1], bounds[column], bounds[column + 1], -1.0 if column == 2 else 1.0
+    queued = 0
+    for row in range(len(ids)):  # Without a branch on the owner, which is a coin toss.
+        queue[queued, 0] = row
+        queued += owner(ids[row, column], parts) == part
+    for turn in range(queued):  # A triple's own id is in every sum but those of the variants that replace it.
+        ahead, row = ids[queue[min(turn + 4, queued - 1), 0], column], queue[turn, 0]
+        prefetch_row(gradient, ahead)
+        prefetch_row(table, ahead)
+        item = ids[row, column]
+        touched[item] = True
+        for strip in range(signs.shape[1]):
+            at = strip * WIDE
+            total = _signed_total(full_wide(0), signs[row, strip], weights[row], 0, start - 2)
+            total = _signed_total(total, signs[row, strip], weights[row], stop - 2, weights.shape[1])
+            change = sign * total + 2 * square_weights[row, column] * load_wide(table, item, at, dim - at)
+            store(gradient, item, at, dim - at, load_wide(gradient, item, at, dim - at) + change)
+    queued = 0
+    for row in range(len(ids)):
+        for place in range(start, stop):
+            queue[queued, 0], queue[queued, 1] = row, place
+            queued += owner(ids[row, place], parts) == part
+    for turn in range(queued):
+        ahead, row, place = min(turn + 8, queued - 1), queue[turn, 0], queue[turn, 1]
+        prefetch_row(gradient, ids[queue[ahead, 0], queue[ahead, 1]])
+        item, weight = ids[row, place], sign * weights[row, place - 2]
+        if not touched[item]:
+            touched[item] = True
+        for strip in range(signs.shape[1]):
+            at, change = strip * WIDE, simd.with_signs(weight, signs[row, strip, place - 2])
+            store(gradient, item, at, dim - at, load_wide(gradient, item, at, dim - at) + change)
 
 
 @kernel
-def _push_all(
-    parts: int, term: int, entities: Array, relations: Array, ids: Array, bounds: Array, weights: Array,
-    to_entities: Array, to_relations: Array, touched_entities: Array, touched_relations: Array,
+def _push(
+    parts: int, column: int, table: Array, ids: Array, bounds: Array, signs: Array, weights: Array,
+    square_weights: Array, gradient: Array, touched: Array,
 ) -> None:  # fmt: skip
     for part in prange(parts):
-        index = np.int64(part)
-        for row in range(len(ids)):
-            ahead = min(row + _AHEAD, len(ids) - 1)
-            _prefetch_triple(entities, ids, bounds, ahead, 0, 1)
-            _prefetch_triple(to_entities, ids, bounds, ahead, index, parts)
-            _push_row(
-                index, parts, term, entities, relations, ids[row], bounds, weights[row], to_entities, to_relations
-            )
-        for row in range(len(ids) if index == 0 else 0):
-            for place in range(ids.shape[1]):
-                if place == 1 or place >= bounds[1]:
-                    touched_relations[ids[row, place]] = True
-                else:
-                    touched_entities[ids[row, place]] = True
+        queue = np.empty((ids.size, 2), dtype=np.int32)
+        _push_column(
+            np.int64(part), parts, column, table, ids, bounds, signs, weights, square_weights, gradient, touched, queue
+        )
 
 
 class _Translations(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, entities: Tensor, relations: Tensor, ids: Tensor, bounds: Array, term: int) -> Tensor:
-        sums = torch.zeros(len(ids), ids.shape[1] - 2)
-        _sum(term, entities, relations, ids, bounds, sums)
-        ctx.save_for_backward(entities, relations, ids)
-        ctx.bounds, ctx.term = bounds, term
-        return sums
+    def forward(ctx: Any, entities: Tensor, relations: Tensor, ids: Tensor, bounds: Array) -> tuple[Tensor, Tensor]:
+        sums, squares = torch.zeros(len(ids), ids.shape[1] - 2), torch.zeros(len(ids), 3)
+        signs = torch.empty(len(ids), -(-entities.shape[1] // WIDE), sums.shape[1], dtype=simd.SIGN_BITS)
+        _sum(entities, relations, ids, bounds, sums, squares, signs)
+        ctx.save_for_backward(entities, relations, ids, signs)
+        ctx.bounds = bounds
+        return sums, squares
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        entities, relations, ids = ctx.saved_tensors
-        values, touched, for_autograd = zip(gradient_target(entities), gradient_target(relations), strict=True)
-        _push_all(ctx.term, entities, relations, ids, ctx.bounds, upstream.contiguous(), *values, *touched)
-        return *for_autograd, None, None, None
+    def backward(ctx: Any, to_sums: Tensor, to_squares: Tensor) -> tuple[Tensor | None, ...]:
+        *tables, ids, signs = ctx.saved_tensors
+        targets, weights = list(map(gradient_target, tables)), (to_sums.contiguous(), to_squares.contiguous())
+        for column, kind in enumerate((0, 1, 0)):
+            _push(column, tables[kind], ids, ctx.bounds, signs, *weights, targets[kind].values, targets[kind].touched)
+        return targets[0].for_autograd, targets[1].for_autograd, None, None
 
 
 def compare_translations(
-    comparison: Comparison,
-    entities: Tensor,
-    relations: Tensor,
-    triples: Tensor,
-    variants: tuple[Tensor, Tensor, Tensor],
-) -> Tensor:
-    """Score ``(b, 3)`` triples by a distance, and then their variants: ``(b, 1 + k)``. The tables are native.
+    comparison: Comparison, entities: Tensor, relations: Tensor, triples: Tensor, variants: list[Tensor]
+) -> tuple[Tensor, Tensor]:
+    """Score ``(b, 3)`` triples by the L1 distance, and then their variants: ``(b, 1 + k)``. The tables are native.
 
-    :param variants: ``(b, k_i)`` other tails, other heads and other relations.
+    :param variants: ``(b, k_i)`` other heads, other relations and other tails.
+    :returns: also the ``(b, 3)`` squared lengths of the triples' vectors, which cost nothing more.
     """
-    ids = torch.cat([triples, *variants], dim=1)
-    bounds = 3 + np.cumsum([variant.shape[1] for variant in variants])
-    check_rows(torch.cat([triples[:, ::2], *variants[:2]], dim=1), len(entities))
-    check_rows(torch.cat([triples[:, 1:2], variants[2]], dim=1), len(relations))
-    return comparison.finish(_Translations.apply(entities, relations, ids, bounds, comparison.term))
+    for column, table in enumerate((entities, relations, entities)):
+        check_rows(triples[:, column], len(table))
+        check_rows(variants[column], len(table))
+    bounds = np.cumsum([3, *(variant.shape[1] for variant in variants)])
+    sums, squares = _Translations.apply(entities, relations, torch.cat([triples, *variants], dim=1), bounds)
+    return comparison.finish(sums), squares

@@ -58,7 +58,7 @@ class AttributeSpace(nn.Module):
 
     def score(self, queries: AttributeQueries, pairs: Segments) -> Tensor:
         """Score each query against its list of pairs."""
-        values = pairs.through(self.value_of_pair).to(queries.images.device)
+        values = pairs.through(self.value_of_pair)
         return compare_ragged(self.interaction.comparison, queries.images, self.values.weight, values, queries.normals)
 
     def penalty(self, queries: AttributeQueries, pairs: Tensor) -> Tensor | float:
@@ -81,7 +81,7 @@ def _unit_vectors(weights: Tensor) -> Tensor:
 
 def value_cross_entropy(graph: Graph, facts: Tensor, score: Callable[[Segments], Tensor], limit: int) -> Tensor:
     """Sum the cross-entropy of each fact among the values that its entity lacks, or among ``limit`` of them."""
-    wrong, stands_for = graph.cover_wrong_pairs(facts, limit)
-    truths, scores = score(Segments.from_matrix(facts[:, 2:])), score(wrong)
-    truths = truths - stands_for.log().to(truths)
-    return (ragged_logsumexp(scores, wrong.to(scores.device), truths) - truths).sum()
+    truths = score(Segments.from_matrix(facts[:, 2:]))
+    wrong, stands_for = graph.cover_wrong_pairs(facts, limit, truths.device)
+    truths = truths - stands_for.log()
+    return (ragged_logsumexp(score(wrong), wrong, truths) - truths).sum()

@@ -8,8 +8,9 @@ from torch.nn.functional import logsigmoid
 
 from ..data.graph import Graph, as_segments, incidence
 from ..kernels.comparison import Comparison
+from ..kernels.device import upload
 from ..kernels.known import Known
-from ..kernels.ragged import compare_ragged
+from ..kernels.ragged import compare_ragged, weighted_sums
 from ..kernels.segments import Segments, blocks_of
 from .tables import Table
 
@@ -44,8 +45,7 @@ class AttributeCorrelations(nn.Module):
         own = Known(others.items, others.offsets[:-1], others.offsets[1:]).find(pairs) >= 0
         if hidden is not None:
             others = others.keep(others.items != others.spread(hidden))
-        device = self.vectors.weight.device
-        lists = others.through(self.attribute_of_pair).to(device)
+        lists = others.through(self.attribute_of_pair)
         affinities = compare_ragged(Comparison("dot"), self.vectors(attributes), self.vectors.weight, lists)
 
         meetings = others.locate(pairs.rows())
@@ -54,9 +54,9 @@ class AttributeCorrelations(nn.Module):
         places = Known(self.companions.items, starts[pairs.items], starts[pairs.items + 1]).find(met)
         is_other = met.items != met.spread(pairs.items)
         counts = self.together[places] * (places >= 0) - met.spread(own).float()
-        chances = (counts * is_other / (self.holders[met.items] - 1).clamp_min(1)).to(affinities)
-        sums = torch.segment_reduce(chances * affinities[meetings.items], "sum", offsets=met.offsets.to(device))
-        return sums / met.keep(is_other).lengths.clamp_min(1).to(device)
+        chances = counts * is_other / (self.holders[met.items] - 1).clamp_min(1)
+        chances /= met.spread(met.keep(is_other).lengths.clamp_min(1))
+        return weighted_sums(affinities.unsqueeze(1), meetings, chances).squeeze(1)
 
     def loss(self, size: int) -> Tensor:
         """Return the logistic loss of ``size`` random training facts, each against one wrong value."""
@@ -64,7 +64,7 @@ class AttributeCorrelations(nn.Module):
         wrong, possible = self.graph.value_index.draw_wrong(facts, 1)
         pairs = Segments.from_matrix(torch.cat([facts[:, 2:], wrong], dim=1))
         logits = self.evidence(facts[:, 0], facts[:, 1], pairs, hidden=facts[:, 2]).view(-1, 2) - 2
-        return -(logsigmoid(logits[:, 0]) + logsigmoid(-logits[:, 1]))[possible].sum()
+        return -((logsigmoid(logits[:, 0]) + logsigmoid(-logits[:, 1])) * upload(possible, logits.device)).sum()
 
     def adjust(self, scores: Tensor, entities: Tensor, attributes: Tensor, pairs: Segments) -> Tensor:
         """Return the log of the product of the two classifiers' probabilities."""

@@ -62,6 +62,10 @@ class LinkInteraction(Interaction, ABC):
         """Whether tails must pass through :meth:`candidate`, once for each relation."""
         return type(self).candidate is not LinkInteraction.candidate
 
+    def head_image(self, h: Tensor, r: Relation, query: Tensor) -> Tensor:
+        """Return ``candidate(h, r)``, which may be cheaper to find from ``query(h, r)``."""
+        return self.candidate(h, r)
+
     def head_query(self, r: Relation, t: Tensor) -> Tensor | None:
         """Return a vector that gives the same score when compared with the stored head, if there is one."""
         return None
@@ -106,6 +110,9 @@ class TransRLink(LinkInteraction):
 
     def candidate(self, t: Tensor, r: Relation) -> Tensor:
         return project(t, r[1])
+
+    def head_image(self, h: Tensor, r: Relation, query: Tensor) -> Tensor:
+        return query - r[0]
 
     def sides(self, h: Tensor, r: Relation, t: Tensor) -> tuple[Tensor, Tensor]:
         return r[0], project(t - h, r[1])

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ..data.graph import Graph
+from ..kernels.device import upload
 from ..kernels.elementwise import dropout
 from ..kernels.segments import Segments, offsets_of
 from ..kernels.softmax import SharedNegatives, masked_logsumexp
@@ -71,7 +72,7 @@ class LearnedRelations(nn.Module):
         """Return the summed cross-entropy of some random links' relations, among those that do not join their ends."""
         links = self.graph.links[torch.randint(len(self.graph.links), (max(64, round(_EFFORT * size)),))]
         logits = self._logits(links[:, 0], links[:, 2], 2 * links[:, 1])
-        truths = logits.gather(1, self.slots[links[:, 1:2]].to(logits.device))[:, 0]
+        truths = logits.gather(1, upload(self.slots[links[:, 1:2]], logits.device))[:, 0]
         columns = torch.arange(logits.shape[1]) * (1 + self.graph.has_inverses)
         others = SharedNegatives(columns, torch.zeros(len(columns)), self.graph.link_index(1).known_for(links))
         return (masked_logsumexp(logits, truths, others) - truths).sum()

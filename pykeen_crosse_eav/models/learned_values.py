@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ..data.graph import Graph, as_segments, incidence
 from ..kernels.comparison import Comparison
 from ..kernels.elementwise import dropout
-from ..kernels.ragged import compare_ragged, weighted_sums
+from ..kernels.ragged import compare_ragged, gather_rows, weighted_sums
 from ..kernels.segments import Segments
 from .attributes import value_cross_entropy
 from .tables import Table
@@ -52,7 +52,7 @@ class Bags(NamedTuple):
 
     def sum(self, table: Table) -> Tensor:
         """Return each bag's weighted sum of a table's rows."""
-        return weighted_sums(table.weight, self.features.to(table.weight.device), self.weights.to(table.weight))
+        return weighted_sums(table.weight, self.features, self.weights)
 
 
 def even_bags(features: Segments) -> Bags:
@@ -107,7 +107,7 @@ class LearnedValues(nn.Module):
         return dropout(nn.functional.gelu(states.add(self.asked(attributes), alpha=PACE)), _DROPOUT, self.training)
 
     def _logits(self, queries: Tensor, pairs: Segments) -> Tensor:
-        return compare_ragged(Comparison("dot", PACE), queries, self.answers.weight, pairs.to(queries.device))
+        return compare_ragged(Comparison("dot", PACE), queries, self.answers.weight, pairs)
 
     def loss(self, size: int) -> Tensor:
         """Return the summed cross-entropy of about ``size`` values, hidden from random entities."""
@@ -118,7 +118,7 @@ class LearnedValues(nn.Module):
         rows, pairs = held.rows()[hidden], held.items[hidden]
         facts = torch.stack([entities[rows], self.attribute_of_pair[pairs], pairs], dim=1)
         states = self._states(entities, held.keep(~hidden))
-        queries = self._queries(states.index_select(0, rows.to(states.device)), facts[:, 1])
+        queries = self._queries(gather_rows(states, rows), facts[:, 1])
         return value_cross_entropy(self.graph, facts, functools.partial(self._logits, queries), _MAX_RIVALS)
 
     def score_without(self, facts: Tensor) -> Tensor:

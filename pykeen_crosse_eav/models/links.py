@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from ..kernels.device import upload
 from ..kernels.elementwise import ball_excess, ball_excess_of_rows, cubic_sum
 from ..kernels.launch import is_native
 from ..kernels.pairwise import compare_pairwise
-from ..kernels.ragged import compare_aligned, compare_ragged
+from ..kernels.ragged import compare_aligned, compare_ragged, gather_rows
 from ..kernels.segments import Segments
 from ..kernels.translations import compare_translations
 from .interactions import LinkInteraction, TransELink
@@ -19,9 +20,13 @@ from .tables import Table
 HEAD, RELATION, TAIL = range(3)
 #: PyKEEN's names for the three columns.
 TARGETS: Any = ("head", "relation", "tail")
-VARIED = (TAIL, HEAD, RELATION)
 #: Where each candidate needs a vector of its own, rows are taken in blocks of about this many numbers.
 _BLOCK = 2**21
+
+
+def with_truths(rows: Tensor, others: Tensor) -> Tensor:
+    """Put the last id of each of ``(b, 3)`` rows before its ``(b, k)`` others, on their device."""
+    return torch.cat([upload(rows[:, 2:], others.device), others], dim=1)
 
 
 class LinkSpace(NamedTuple):
@@ -56,6 +61,7 @@ class LinkBatch:
         self.space, self.rows, self.unread = space, rows, unread
         self.interaction, self.comparison = space.interaction, space.interaction.comparison
         self._parts: dict[int, Any] = {}
+        self._squared_lengths: Tensor | None = None
 
     def part(self, column: int) -> Any:
         """Return a column's representations, with vectors of shape ``(b, 1, d)``."""
@@ -94,7 +100,7 @@ class LinkBatch:
     def score_own(self, column: int, ids: Tensor) -> Tensor:
         """Score each row with its own ``(b, k)`` candidates in a column: ``(b, k)``."""
         if (query := self.direct_query(column)) is not None:
-            lists = Segments.from_matrix(ids).to(query.device)
+            lists = Segments.from_matrix(ids)
             return compare_ragged(self.comparison, query, self.space.table(column).weight, lists).view(ids.shape)
         candidates = self.space.look_up(column, ids)
         if column != RELATION:
@@ -107,17 +113,17 @@ class LinkBatch:
         return compare_aligned(self.comparison, left.flatten(0, 1), right.flatten(0, 1).unsqueeze(1)).view(ids.shape)
 
     def score_variants(self, variants: Mapping[int, Tensor]) -> Tensor:
-        """Score the rows, and then their own candidates for some columns in the order of ``VARIED``: ``(b, 1 + k)``."""
+        """Score the rows, and then their own candidates for some columns, in order of column: ``(b, 1 + k)``."""
         tables = self.space.entities.weight, self.space.relations[0].weight
-        ordered: Any = tuple(variants.get(column, self.rows[:, :0]) for column in VARIED)
-        if type(self.interaction) is TransELink and self.space.entities.regularizer is None and is_native(*tables):
-            return compare_translations(self.comparison, *tables, self.rows, ordered)
-        if self.interaction.maps_candidates:
-            scores = [self.score().unsqueeze(1)]
-        else:  # The true tail is one more candidate.
-            scores = [self.score_own(TAIL, torch.cat([self.rows[:, TAIL:], ordered[0]], dim=1))]
-            variants = {column: ids for column, ids in variants.items() if column != TAIL}
-        return torch.cat(scores + [self.score_own(c, variants[c]) for c in VARIED if c in variants], dim=1)
+        is_plain = type(self.interaction) is TransELink and self.space.entities.regularizer is None
+        if is_plain and self.comparison.measure == "l1" and is_native(*tables):
+            ordered = [variants.get(column, self.rows[:, :0]) for column in range(3)]
+            scores, self._squared_lengths = compare_translations(self.comparison, *tables, self.rows, ordered)
+            return scores
+        if list(variants) == [TAIL] and not self.interaction.maps_candidates:  # The true tail is one more candidate.
+            return self.score_own(TAIL, with_truths(self.rows, variants[TAIL]))
+        others = [self.score_own(column, variants[column]) for column in sorted(variants)]
+        return torch.cat([self.score().unsqueeze(1), *others], dim=1)
 
     def score_shared(self, column: int, ids: Tensor | None = None) -> Tensor:
         """Score every row with the same ``(k,)`` candidates in a column, or with all: ``(b, k)``."""
@@ -137,29 +143,31 @@ class LinkBatch:
         relations, order = self.rows[:, RELATION].sort(stable=True)
         distinct, sizes = relations.unique_consecutive(return_counts=True)
         entities, anchors = table(ids), self._anchor(column)
+        is_sorted = torch.equal(relations, self.rows[:, RELATION])
+        anchors = anchors if is_sorted else gather_rows(anchors, order)
         groups = [
             compare_pairwise(
                 self.comparison, group, self._map(column, entities, self.space.look_up(RELATION, relation))
             )
-            for relation, group in zip(distinct.split(1), anchors[order].split(sizes.tolist()), strict=False)
+            for relation, group in zip(distinct.split(1), anchors.split(sizes.tolist()), strict=False)
         ]
         if len(groups) <= 1:
             return groups[0] if groups else anchors.new_empty(0, len(entities))
-        return (
-            torch.cat(groups) if torch.equal(relations, self.rows[:, RELATION]) else torch.cat(groups)[order.argsort()]
-        )
+        return torch.cat(groups) if is_sorted else gather_rows(torch.cat(groups), order.argsort())
 
     def penalty(self) -> Tensor | float:
         """Sum the penalties of the rows' vectors, but for an unread column's."""
         columns = [column for column in range(3) if column != self.unread]
         total: Tensor | float = 0.0
-        if self.space.constraint_weight:
+        if self.space.constraint_weight and self._squared_lengths is not None:
+            total = self.space.constraint_weight * (self._squared_lengths - 1).relu().sum()
+        elif self.space.constraint_weight:
             ends = self.rows[:, [column for column in columns if column != RELATION]]
             total = ball_excess_of_rows(self.space.entities.weight, ends)
             if RELATION in columns:
                 total = total + ball_excess_of_rows(self.space.relations[0].weight, self.rows[:, RELATION])
             if self.interaction.maps_candidates and self.unread is None:
-                images = (self.interaction.candidate(self.part(HEAD), self.part(RELATION)), self._right)
+                images = (self.interaction.head_image(self.part(HEAD), self.part(RELATION), self._left), self._right)
                 total = total + sum(map(ball_excess, images))
             total = self.space.constraint_weight * total
         if self.space.cubic_weight:

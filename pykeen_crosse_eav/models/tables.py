@@ -38,9 +38,9 @@ class Table(Embedding):
 
     def _plain_forward(self, indices: Tensor | None = None) -> Tensor:
         weight = self.weight
-        rows = weight if indices is None else gather_rows(weight, indices.to(weight.device))
+        rows = weight if indices is None else gather_rows(weight, indices)
         return rows if len(self.shape) == 1 else rows.unflatten(-1, self.shape)
 
     def look_up(self, ids: Tensor) -> Tensor | Matrices:
         """Return these rows. Matrices are only referred to, for :func:`project` to group by."""
-        return Matrices(self.weight, ids.to(self.weight.device)) if len(self.shape) == 2 else self(ids)
+        return Matrices(self.weight, ids) if len(self.shape) == 2 else self(ids)

@@ -16,7 +16,7 @@ from pykeen.models import Model
 from pykeen.stoppers import EarlyStopper
 from pykeen.trackers import ResultTracker
 from pykeen.training import NonFiniteLossError, TrainingLoop
-from pykeen.training.callbacks import MultiTrainingCallback
+from pykeen.training.callbacks import MultiTrainingCallback, TrainingCallback
 from pykeen.training.training_loop import CheckpointMismatchError
 from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
@@ -40,6 +40,12 @@ class _Dismissed(Exception):
 
 def _take_settings(kwargs: dict[str, Any]) -> dict[str, Any]:
     return {field.name: kwargs.pop(field.name) for field in dataclasses.fields(Settings) if field.name in kwargs}
+
+
+def _require_finite(loss: float, epoch: int) -> float:
+    if not math.isfinite(loss):
+        raise NonFiniteLossError(f"The loss became {loss} in epoch {epoch}. Lower the learning rate.")
+    return loss
 
 
 class EAVTrainingLoop(TrainingLoop[EAVBatch]):
@@ -197,7 +203,8 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
     ) -> EAVBatches:
         links, facts = self.model.schema.split(triples_factory.mapped_triples)
         rows = self.model.graph.link_rows(links)
-        batches = EAVBatches(rows, facts[facts[:, 2] >= 0], batch_size, self.settings.attribute_share)
+        facts, by_query = facts[facts[:, 2] >= 0], self.objective.shares_queries
+        batches = EAVBatches(rows, facts, batch_size, self.settings.attribute_share, by_query)
         self._mean_size, self._num_steps = batches.mean_size, len(batches)
         return batches
 
@@ -211,6 +218,8 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
         for callback in callbacks.callbacks:
             for clipper in getattr(callback, "pre_step_callbacks", ()):  # PyKEEN forgets to introduce them to the loop.
                 clipper.register_training_loop(self)
+        if self.device.type == "cuda":  # A checkpoint holds the state of the CPU's generator alone.
+            torch.cuda.manual_seed_all(draw_seed())
         self.objective.start_epoch(epoch)
         parameters, losses = list(self.model.get_grad_params()) if backward else [], []
         with gradients_in_place(parameters):
@@ -228,27 +237,29 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
                         )
                 else:
                     loss = self._learn(batch, callbacks, sub_batch_size, epoch, backward)
-                if not math.isfinite(loss):
-                    raise NonFiniteLossError(f"The loss became {loss} in epoch {epoch}. Lower the learning rate.")
+                if loss.is_cpu:  # To read a GPU's loss is to wait for it, so that is checked once an epoch.
+                    _require_finite(loss.item(), epoch)
                 losses.append(loss)
                 callbacks.pre_step()
                 callbacks.post_batch(epoch=epoch, batch=batch)
                 if only_size_probing:
                     break
         self.optimizer.zero_grad()
-        return sum(losses) / len(losses)
+        return _require_finite(torch.stack(losses).cpu().double().mean().item(), epoch)
 
     def _learn(
         self, batch: EAVBatch, callbacks: MultiTrainingCallback, at_once: int | None, epoch: int, backward: bool
-    ) -> float:
+    ) -> Tensor:
         # PyKEEN passes the batch size when there are to be no sub-batches, but a batch has two kinds of row.
-        step, total = at_once if at_once and at_once < (self._batch_size or 256) else max(1, batch.size), 0.0
+        step = at_once if at_once and at_once < (self._batch_size or 256) else max(1, batch.size)
+        total = torch.zeros((), device=self.device)
         for start in range(0, batch.size, step):
             loss = self._process_batch(batch, start, start + step)
             if backward:
                 loss.backward()
-            total += (value := loss.item())
-            callbacks.on_batch(epoch=epoch, batch=batch, batch_loss=value)
+            total += loss.detach()
+            if any(type(callback).on_batch is not TrainingCallback.on_batch for callback in callbacks.callbacks):
+                callbacks.on_batch(epoch=epoch, batch=batch, batch_loss=loss.item())
         return total
 
     def _meet(self, epoch: int) -> None:

@@ -5,13 +5,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
 
-from ..kernels.segments import Segments
+from ..kernels.device import upload
+from ..kernels.logistic import logistic_loss
+from ..kernels.ragged import compare_ragged
+from ..kernels.segments import Segments, offsets_of
 from ..kernels.softmax import SharedNegatives, has_fast_bfloat16, masked_logsumexp, shared_logsumexp
 from ..models.attributes import AttributeQueries, value_cross_entropy
 from ..models.base import QueryModel
-from ..models.links import HEAD, RELATION, TAIL, VARIED, LinkBatch
+from ..models.links import HEAD, RELATION, TAIL, LinkBatch, with_truths
 from .batches import EAVBatch
 from .negatives import SharedSampler
 from .settings import COLUMNS, Settings
@@ -22,6 +24,8 @@ class Objective(ABC):
 
     default_negatives: int
     default_value_negatives: int
+    #: Whether links cost less when those of one head and relation come together.
+    shares_queries = False
 
     def __init__(self, model: QueryModel, settings: Settings) -> None:
         self.model: Any = model
@@ -50,6 +54,9 @@ class Objective(ABC):
             total = total + self.model.correlation_loss(len(batch.links), len(facts))
         return total + batch.size * self.model.collect_regularization_term()
 
+    def _draw_wrong(self, links: LinkBatch, column: int, count: int) -> tuple[Tensor, Tensor]:
+        return self.graph.link_index(column).draw_wrong(links.rows, count, self.model.device)
+
     @abstractmethod
     def link_loss(self, links: LinkBatch) -> Tensor:
         """Return the summed loss of some links."""
@@ -60,7 +67,15 @@ class Objective(ABC):
 
 
 def _only_where(rows: Tensor, scores: Tensor) -> Tensor:
-    return scores if rows.all() else scores.masked_fill(~rows.to(scores.device).unsqueeze(1), -torch.inf)
+    return scores if rows.all() else scores.masked_fill(upload(~rows.unsqueeze(1), scores.device), -torch.inf)
+
+
+def _without_impossible(scores: Tensor, *draws: tuple[Tensor, Tensor]) -> Tensor:
+    """Bar the negatives, which follow the true score, of the rows that had nothing wrong to draw."""
+    if all(possible.all() for _, possible in draws):
+        return scores
+    truths, *parts = scores.split([1, *(wrong.shape[1] for wrong, _ in draws)], dim=1)
+    return torch.cat([truths, *map(_only_where, (possible for _, possible in draws), parts)], dim=1)
 
 
 class LogisticObjective(Objective):
@@ -73,21 +88,16 @@ class LogisticObjective(Objective):
         # Where the negatives do not divide evenly among the targets, the odd ones go to random targets.
         even, odd = divmod(self.num_negatives, len(self.columns))
         counts = dict(zip(self.columns, (even + (torch.randperm(len(self.columns)) < odd)).tolist(), strict=True))
-        drawn = {c: self.graph.link_index(c).draw_wrong(links.rows, counts[c]) for c in VARIED if counts.get(c)}
+        drawn = {c: self._draw_wrong(links, c, count) for c, count in counts.items() if count}
         scores = links.score_variants({column: wrong for column, (wrong, _) in drawn.items()})
-        losses, wrong = softplus(-scores[:, 0]), scores[:, 1:]
-        if not all(possible.all() for _, possible in drawn.values()):
-            real = torch.cat([possible.unsqueeze(1).expand_as(ids) for ids, possible in drawn.values()], dim=1)
-            wrong = wrong[real]
-        if self.settings.weigh_by_answers:
-            losses = losses * self.graph.link_index(TAIL).known_for(links.rows).counts.to(losses)
-        return losses.sum() + softplus(wrong).sum()
+        weights = self.graph.link_index(TAIL).known_for(links.rows).counts if self.settings.weigh_by_answers else None
+        return logistic_loss(_without_impossible(scores, *drawn.values()), weights)
 
     def fact_loss(self, facts: Tensor, queries: AttributeQueries) -> Tensor:
-        wrong, possible = self.graph.value_index.draw_wrong(facts, self.num_value_negatives)
-        pairs = torch.cat([facts[:, 2:], wrong], dim=1)
+        wrong, possible = self.graph.value_index.draw_wrong(facts, self.num_value_negatives, self.model.device)
+        pairs = with_truths(facts, wrong)
         scores = self.model.attribute_space.score(queries, Segments.from_matrix(pairs)).view(pairs.shape)
-        return softplus(-scores[:, 0]).sum() + softplus(_only_where(possible, scores[:, 1:])).sum()
+        return logistic_loss(_without_impossible(scores, (wrong, possible)))
 
 
 class SoftmaxObjective(Objective):
@@ -108,6 +118,12 @@ class SoftmaxObjective(Objective):
         if not settings.relation_weight:
             self.columns = [column for column in self.columns if column != RELATION] or self.columns
         rows = self.graph.link_rows(self.graph.links)
+        self.shares_queries = (
+            settings.num_negatives == "all"
+            and TAIL in self.columns
+            and HEAD not in self.columns
+            and not model.interaction.maps_candidates
+        )
         self.samplers = {}
         for column in self.columns if len(rows) else ():
             counts = self.graph.slots[column][rows[:, column]].bincount(minlength=len(self.graph.candidates[column]))
@@ -120,16 +136,28 @@ class SoftmaxObjective(Objective):
             sampler.shuffle()
 
     def link_loss(self, links: LinkBatch) -> Tensor:
-        truths = links.score()
-        losses = {column: (self._log_mass(links, column, truths) - truths).sum() for column in self.columns}
-        return sum(
-            loss * (self.settings.relation_weight if column == RELATION else 1) for column, loss in losses.items()
-        )  # type: ignore[return-value]
+        total: Any = self._loss_by_query(links.rows) if self.shares_queries else 0.0
+        if columns := [column for column in self.columns if not (column == TAIL and self.shares_queries)]:
+            truths = links.score()
+            for column in columns:
+                weight = self.settings.relation_weight if column == RELATION else 1
+                total = total + weight * (self._log_mass(links, column, truths) - truths).sum()
+        return total
+
+    def _loss_by_query(self, rows: Tensor) -> Tensor:
+        """Return the tails' loss. Consecutive rows of one head and relation are scored against all entities once."""
+        sizes = (rows[:, HEAD] << 32 | rows[:, RELATION]).unique_consecutive(return_counts=True)[1]
+        tails = Segments(rows[:, TAIL].contiguous(), offsets_of(sizes))
+        asked = LinkBatch(self.space, rows[tails.offsets[:-1]])
+        query: Any = asked.direct_query(TAIL)
+        truths = compare_ragged(asked.comparison, query, self.space.entities.weight, tails)
+        rivals = self._log_mass(asked, TAIL, truths.new_full((len(sizes),), -1e30))
+        return (torch.logaddexp(truths, tails.to(truths.device).spread(rivals)) - truths).sum()
 
     def _log_mass(self, links: LinkBatch, column: int, truths: Tensor) -> Tensor:
         query, sampler = links.direct_query(column), self.samplers[column]
         if query is None and column == RELATION:
-            others, possible = self.graph.link_index(column).draw_wrong(links.rows, self.sampled_relations)
+            others, possible = self._draw_wrong(links, column, self.sampled_relations)
             wrong = _only_where(possible, links.score_own(column, others))
             return torch.cat([truths.unsqueeze(1), wrong], dim=1).logsumexp(dim=1)
         known, bases = self.graph.link_index(column).known_for(links.rows), truths

@@ -33,15 +33,15 @@ class LazyAdam(torch.optim.Optimizer):
         super().__init__(params, {"lr": lr, "betas": tuple(betas), "eps": eps, "weight_decay": weight_decay})
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        """Clear the gradients. Tables keep their buffers, of which only the flagged rows need clearing."""
+        """Clear the gradients. Tables keep their buffers, which a step has cleared already."""
         for group in self.param_groups:
             for parameter in group["params"]:
-                flags = touched_rows(parameter)
-                if flags is None or parameter.grad is None:
+                touched = touched_rows(parameter)
+                if touched is None or parameter.grad is None:
                     parameter.grad = None
-                elif flags.numpy().any():
-                    parameter.grad[flags] = 0
-                    flags.zero_()
+                elif touched.any:
+                    parameter.grad.zero_()
+                    touched.set_all(False)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update the rows that hold a gradient."""
@@ -53,9 +53,8 @@ class LazyAdam(torch.optim.Optimizer):
         return loss
 
     def _update(self, parameter: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
-        flags = touched_rows(parameter)
-        rows = None if flags is None else torch.from_numpy(flags.numpy().nonzero()[0])
-        if rows is not None and not len(rows):
+        touched = touched_rows(parameter)
+        if touched is not None and not touched.any:
             return
         state = self.state[parameter]
         if not state:
@@ -65,6 +64,7 @@ class LazyAdam(torch.optim.Optimizer):
         correction = (1 - beta2 ** state["step"]) ** 0.5
         corrected_rate = rate * correction / (1 - beta1 ** state["step"])
         step = AdamStep(corrected_rate, beta1, beta2, group["eps"] * correction, 1 - rate * group["weight_decay"])
-        adam_(step, parameter.detach(), gradient.contiguous(), state["exp_avg"], state["exp_avg_sq"], rows)
-        if flags is not None:
-            flags.zero_()
+        flags = None if touched is None else touched.flags
+        adam_(step, parameter.detach(), gradient.contiguous(), state["exp_avg"], state["exp_avg_sq"], flags)
+        if touched is not None:
+            touched.set_all(False)
