@@ -103,7 +103,7 @@ def apart(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _table(rows: Iterable[Row]) -> str:
-    cells = [{k: f"{v:,.0f}" if isinstance(v, float) and v >= 100 else v for k, v in row.items()} for row in rows]
+    cells = [{k: f"{v:,.0f}" if isinstance(v, int | float) and v >= 100 else v for k, v in row.items()} for row in rows]
     cells = [{k: f"{v:.3g}" if isinstance(v, float) else v for k, v in row.items()} for row in cells]
     return tabulate(cells, "keys", "github", disable_numparse=True)
 

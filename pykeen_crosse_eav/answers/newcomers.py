@@ -18,10 +18,12 @@ def adopt_weights(model: QueryModel, trained: QueryModel) -> list[tuple[Tensor, 
 
     :returns: the tables that have grown, each with its former number of rows.
     """
-    grown, old = [], trained.state_dict()
+    grown, old, learned = [], trained.state_dict(), getattr(model, "learned_values", None)
     for name, weights in model.state_dict(keep_vars=True).items():
         known = len(old[name]) if weights.ndim else 0
-        if weights.shape == old[name].shape:
+        if learned is not None and weights is learned.around.weight:
+            weights.data.copy_(learned.around_from(trained.learned_values))
+        elif weights.shape == old[name].shape:
             weights.data.copy_(old[name])
         else:
             weights.data[:known], weights.data[known:] = old[name], old[name].mean(dim=0)

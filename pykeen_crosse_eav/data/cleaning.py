@@ -61,10 +61,10 @@ def merge_spellings(facts: pd.DataFrame, account: Account, references: Collectio
     if not is_cell.any():
         return alike
     linked = set(facts["head"][~is_cell]) | set(facts["tail"][~is_cell])
-    keys = set(facts["head"][is_cell])
+    keys = set(facts["head"][is_cell].unique())
     aliases = _nearest(keys - linked, linked - keys)
     _apply(facts, is_cell, "head", aliases, account)
-    entities = linked | set(facts["head"][is_cell])
+    entities = linked | {aliases.get(key, key) for key in keys}
     _apply(facts, refers, "tail", _nearest(set(facts["tail"][refers]) - entities, entities), account)
     return alike | aliases
 

@@ -98,7 +98,7 @@ def read_dataset(
     row_labels: list[str] = []
     if table is not None:
         sheet = read_sheet(table, 2, separator, encoding, worksheet)
-        parsed = read_table(sheet, account, key, set(facts["head"]) | set(facts["tail"]))
+        parsed = read_table(sheet, account, key, {*facts["head"].unique(), *facts["tail"].unique()})
         key, separators[sheet.name], row_labels = parsed.key, sheet.separator, parsed.entities()
         references = [parsed.column_named(name) for name in references]
         facts = pd.concat([facts, parsed.facts().assign(part=0, cell=True, literal=False)], ignore_index=True)
@@ -114,10 +114,12 @@ def read_dataset(
     if named is not None and len(unused := set(facts["relation"][facts["cell"]]) - set(named) - set(references)):
         account.append(f"Left out the columns that are not among the attributes: {some(sorted(unused), 20)}.")
         facts = facts[~(facts["cell"] & facts["relation"].isin(unused))].reset_index(drop=True)
-    plain = set(facts["relation"][facts["cell"] | facts["literal"]]) - set(references)
+    plain = set(facts["relation"][facts["cell"] | facts["literal"]].unique()) - set(references)
     infers = named is None and (not given or attributes == "auto")
     candidates = (
-        set(named or ()) - set(declared.domains) if named is not None else plain | _with_leaf_tails(facts, infers)
+        set(named or ()) - set(declared.domains)
+        if named is not None
+        else plain | _with_leaf_tails(facts, plain, infers)
     )
     scales = find_scales(
         facts, candidates - set(references), named is not None, Spelling(decimal, dayfirst), separators
@@ -141,7 +143,7 @@ def read_dataset(
     if infers or (named is None and references):
         inferred = {relations[i] for i in infer_attributes(torch.from_numpy(parts[0]), len(entities), len(relations))}
         chosen |= inferred if infers else inferred & set(references)
-    in_triples = set(facts["relation"][~(facts["cell"] | facts["literal"])])
+    in_triples = set(facts["relation"][~(facts["cell"] | facts["literal"])].unique())
     declaration = Declaration(
         domains={name: declared.domains.get(name, ()) for name in sorted(chosen)},
         only_values=declared.only_values if chosen == set(declared.domains) else None,
@@ -226,28 +228,30 @@ def _named_attributes(
     return named
 
 
-def _with_leaf_tails(facts: pd.DataFrame, infers: bool) -> set[str]:
-    """Return the relations most of whose training tails are the head of no fact."""
+def _with_leaf_tails(facts: pd.DataFrame, settled: set[str], infers: bool) -> set[str]:
+    """Return the unsettled relations most of whose training tails are the head of no fact."""
     if not infers:
         return set()
-    training = facts[facts["part"] == 0]
-    shares = training["tail"].isin(training["head"].unique()).groupby(training["relation"]).mean()
+    training = facts["part"] == 0
+    open_facts = facts.loc[training & ~facts["relation"].isin(settled), ["relation", "tail"]]
+    shares = open_facts["tail"].isin(facts["head"][training].unique()).groupby(open_facts["relation"]).mean()
     return set(shares.index[shares < 0.5])
+
+
+def _sorted_codes(*columns: Any) -> tuple[np.ndarray, list[str]]:
+    codes, distinct = pd.factorize(np.concatenate(columns))
+    labels = distinct.tolist()
+    order = sorted(range(len(labels)), key=labels.__getitem__)  # Several times as fast as numpy's sort of objects.
+    return np.argsort(order)[codes], distinct[order].tolist()
 
 
 def _number(facts: pd.DataFrame, declared: Declaration) -> tuple[list[str], list[str], np.ndarray]:
     """Number the labels in sorted order, so that nothing depends on the order of rows."""
     listed = np.array([value for domain in declared.domains.values() for value in domain], dtype=object)
-    ends, entities = pd.factorize(np.concatenate([facts["head"], facts["tail"], listed]), sort=True)
-    links, relations = pd.factorize(
-        np.concatenate([facts["relation"], np.array(list(declared.domains), object)]), sort=True
-    )
+    ends, entities = _sorted_codes(facts["head"], facts["tail"], listed)
+    links, relations = _sorted_codes(facts["relation"], np.array(list(declared.domains), object))
     count = len(facts)
-    return (
-        entities.tolist(),
-        relations.tolist(),
-        np.stack([ends[:count], links[:count], ends[count : 2 * count]], axis=1),
-    )
+    return entities, relations, np.stack([ends[:count], links[:count], ends[count : 2 * count]], axis=1)
 
 
 def _drop_repeats(facts: pd.DataFrame, ids: np.ndarray, account: Account) -> tuple[pd.DataFrame, np.ndarray]:

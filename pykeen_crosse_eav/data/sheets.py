@@ -1,18 +1,22 @@
 """Read a file or a DataFrame as rows of cells, each row with its line number."""
 
+import array
 import bz2
 import collections
 import contextlib
 import csv
 import dataclasses
+import functools
 import gzip
 import io
+import itertools
 import lzma
 import os
 import pathlib
+import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,7 +29,8 @@ Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 MAX_CHARACTERS = 2**31
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _SEPARATORS = ("\t", ",", ";", "|", " ")
-_SAMPLE = 200
+_SAMPLE, _CHUNK = 200, 1024
+_LINE_BREAK = re.compile(r"\r\n|\r|\n")
 
 
 @dataclasses.dataclass
@@ -33,13 +38,43 @@ class Sheet:
     """Rows as they were saved. A cell is text, or a list of texts."""
 
     name: str
-    rows: list[list[Any]]
+    #: The cells of all rows, one after another. A million lists would take more memory than the graph.
+    cells: np.ndarray
+    #: Where each row starts among the cells, and where the last one stops.
+    offsets: np.ndarray
     #: The line on which each row starts.
-    lines: list[int]
+    lines: np.ndarray
     #: Whether the format itself says that the first row names the columns.
     has_header: bool = False
     separator: str | None = None
     worksheet: str | None = None
+
+    @classmethod
+    def of_cells(cls, name: str, cells: Iterable[Any], widths: Any, lines: Any = None, **details: Any) -> "Sheet":
+        """Make a sheet of rows with so many cells each. By default a row takes one line."""
+        offsets = np.concatenate([[0], np.cumsum(widths, dtype=np.int64)])
+        lines = np.arange(1, len(offsets)) if lines is None else np.asarray(lines, dtype=np.int64)
+        return cls(name, np.fromiter(cells, object, offsets[-1]), offsets, lines, **details)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def row(self, place: int) -> list[Any]:
+        """Return the cells of one row."""
+        return self.cells[self.offsets[place] : self.offsets[place + 1]].tolist()
+
+    @functools.cached_property
+    def rows(self) -> list[list[Any]]:
+        """All rows."""
+        cells = self.cells.tolist()
+        return [cells[start:stop] for start, stop in itertools.pairwise(self.offsets.tolist())]
+
+    def column(self, place: int, start: int) -> np.ndarray:
+        """Return a column's cells from a row on. They are empty past the end of a short row."""
+        places = self.offsets[start:-1] + place
+        cells, inside = np.full(len(places), "", dtype=object), places < self.offsets[start + 1 :]
+        cells[inside] = self.cells[places[inside]]
+        return cells
 
     def error(self, row: int, cause: str) -> InputError:
         """Describe a fault in one row."""
@@ -83,7 +118,8 @@ def read_text(path: pathlib.Path, encoding: str = "utf-8") -> str:
 
 
 def _reader(text: str, separator: str, **options: Any) -> Any:
-    return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, **options)
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")  # StringIO takes four bytes a character.
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, **options)
 
 
 def _choose_separator(name: str, text: str, least: int) -> str:
@@ -101,15 +137,28 @@ def _choose_separator(name: str, text: str, least: int) -> str:
     return best[0] if best else " " if agreement[" "] and "\t" not in sample else "\t" if "\t" in sample else ","
 
 
+def _height(row: list[str]) -> int:
+    return 1 + len(_LINE_BREAK.findall(" ".join(row)))
+
+
 def _parse(name: str, text: str, separator: str, **options: Any) -> Sheet:
-    reader, rows, ends = _reader(text, separator, strict=True, **options), [], [0]
-    try:
-        for row in reader:
-            rows.append(row)
-            ends.append(reader.line_num)
-    except csv.Error as error:
-        raise InputError(f"{name}, line {ends[-1] + 1}: {error}. Is a quotation mark left open?") from error
-    return Sheet(name, rows, [end + 1 for end in ends[:-1]], separator=separator)
+    reader, widths, heights = _reader(text, separator, strict=True, **options), array.array("q"), array.array("q", [1])
+    cells: list[str] = []
+    shared: dict[str, str] = {}
+    while True:
+        rows: list[list[str]] = []
+        before = reader.line_num
+        try:
+            rows.extend(itertools.islice(reader, _CHUNK))
+        except csv.Error as error:
+            line = before + 1 + sum(map(_height, rows))
+            raise InputError(f"{name}, line {line}: {error}. Is a quotation mark left open?") from error
+        if not rows:
+            return Sheet.of_cells(name, cells, widths, np.cumsum(heights[:-1]), separator=separator)
+        flat = list(itertools.chain.from_iterable(rows))
+        cells.extend(map(shared.setdefault, flat, flat))  # Equal cells become one object.
+        widths.extend(map(len, rows))
+        heights.extend([1] * len(rows) if reader.line_num - before == len(rows) else map(_height, rows))
 
 
 def _read_delimited(path: pathlib.Path, least: int, separator: str | None, encoding: str) -> Sheet:
@@ -120,7 +169,7 @@ def _read_delimited(path: pathlib.Path, least: int, separator: str | None, encod
     # Spreadsheets quote the cells of a TSV, but in most other TSV a quotation mark is a plain character.
     with contextlib.suppress(InputError):
         sheet = _parse(str(path), text, separator)
-        if '"' not in text or not any("\t" in cell for row in sheet.rows for cell in row):
+        if '"' not in text or not any("\t" in cell for cell in sheet.cells):
             return sheet
     return _parse(str(path), text, separator, quoting=csv.QUOTE_NONE)
 
@@ -142,11 +191,15 @@ def as_text(value: Any) -> Any:
 def _from_frame(name: str, frame: pd.DataFrame) -> Sheet:
     if frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index):
         frame = frame.reset_index(allow_duplicates=True)
-    columns = [[as_text(cell) for cell in frame.iloc[:, place].tolist()] for place in range(frame.shape[1])]
-    rows = list(map(list, zip(*columns, strict=True)))
-    if named := not pd.api.types.is_integer_dtype(frame.columns):
-        rows.insert(0, [str(column) for column in frame.columns])
-    return Sheet(name, rows, list(range(1, len(rows) + 1)), has_header=named)
+    named = not pd.api.types.is_integer_dtype(frame.columns)
+    cells = np.empty((named + len(frame), frame.shape[1]), dtype=object)
+    cells[:named] = [str(column) for column in frame.columns]
+    for place in range(frame.shape[1]):
+        column = frame.iloc[:, place]
+        # Any object may stand in a column of objects, where 1 would equal True and a list has no hash.
+        codes, distinct = (slice(None, -1), column) if column.dtype == object else column.factorize()
+        cells[named:, place] = np.fromiter(map(as_text, [*distinct.tolist(), ""]), object)[codes]
+    return Sheet.of_cells(name, cells.ravel(), np.full(len(cells), frame.shape[1]), has_header=named)
 
 
 def open_workbook(path: pathlib.Path, **options: Any) -> Any:
@@ -169,7 +222,7 @@ def _read_workbook(path: pathlib.Path, worksheet: str | None) -> Sheet:
         if len(filled) != 1:
             raise InputError(f"{path}: name one worksheet that holds the data. It has {book.sheetnames}.")
         rows = [[as_text(cell) for cell in row] for row in filled[0].values]
-    return Sheet(str(path), rows, list(range(1, len(rows) + 1)), worksheet=filled[0].title)
+    return Sheet.of_cells(str(path), itertools.chain(*rows), list(map(len, rows)), worksheet=filled[0].title)
 
 
 def read_sheet(

@@ -127,7 +127,7 @@ class Table:
 
     def cells(self, place: int) -> list[Any]:
         """Return a column's cells in the body."""
-        return [self.cell(row, place) for row in self.body]
+        return self.sheet.column(place, 0)[self.body].tolist()
 
     def column_named(self, name: str) -> str:
         """Return the column of this name, in whatever letter case."""
@@ -138,8 +138,8 @@ class Table:
 
     def choose_key(self, linked: Collection[str]) -> str | None:
         """Return the column that names the entities: that which meets most of the linked ones, or else a unique one."""
-        labels = {name: [str(cell).strip() for cell in self.cells(place)] for name, place in self.columns.items()}
-        distinct = {name: set(cells) - {""} for name, cells in labels.items()}
+        labels = {name: set(map(str.strip, set(map(str, self.cells(place))))) for name, place in self.columns.items()}
+        distinct = {name: cells - {""} for name, cells in labels.items()}
         unique = [name for name in labels if len(distinct[name]) >= 0.8 * len(self.body)]
         if linked:
             keys = set(map(spelling_key, linked))
@@ -166,7 +166,7 @@ class Table:
 
     def facts(self) -> pd.DataFrame:
         """Return a fact for each value of each cell, in the form that triples are read in."""
-        entities, lines = np.array(self.entities(), dtype=object), np.array(self.sheet.lines)[self.body]
+        entities, lines = np.array(self.entities(), dtype=object), self.sheet.lines[self.body]
         frames = []
         for name, place in self.columns.items():
             if name != self.key:

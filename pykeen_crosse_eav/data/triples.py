@@ -40,16 +40,17 @@ def _named_order(row: Sequence[Any], columns: Sequence[str] | None) -> list[int]
 
 def _find_start(sheet: Sheet, columns: Sequence[Any] | None, header: bool | None) -> tuple[int, list[int] | None, bool]:
     """Return the first row of facts, the places of their three parts if those are known, and if a header precedes."""
-    filled = [(place, sum(bool(str(cell).strip()) for cell in row)) for place, row in enumerate(sheet.rows[:1000])]
+    rows = [sheet.row(place) for place in range(min(len(sheet), 2000))]
+    filled = [(place, sum(bool(str(cell).strip()) for cell in row)) for place, row in enumerate(rows[:1000])]
     top = [place for place, count in filled if count >= 3][:_TOP]
     by_place = columns is not None and all(isinstance(column, int) for column in columns)
     if header is not False:
         for place in top:
-            order = _named_order(sheet.rows[place], None if by_place else columns)
+            order = _named_order(rows[place], None if by_place else columns)
             # Far down or after facts, three single letters are more likely a fact.
-            if order and (place == top[0] or all(len(str(sheet.rows[place][i])) > 2 for i in order)):
-                above = [sheet.rows[i][order[1] : order[1] + 1] for i in top if i < place]
-                if not any(row[order[1] : order[1] + 1] in above for row in sheet.rows[place + 1 : place + 1000]):
+            if order and (place == top[0] or all(len(str(rows[place][i])) > 2 for i in order)):
+                above = [rows[i][order[1] : order[1] + 1] for i in top if i < place]
+                if not any(row[order[1] : order[1] + 1] in above for row in rows[place + 1 : place + 1000]):
                     return place + 1, list(columns or ()) if by_place else order, True
     if columns is not None and not by_place:
         raise InputError(f"{sheet.name} has no header with the columns {some(map(repr, columns))}.")
@@ -78,25 +79,27 @@ def _check_order(name: str, facts: pd.DataFrame) -> None:
 
 def _from_sheet(sheet: Sheet, account: Account, columns: Sequence[Any] | None, header: bool | None) -> pd.DataFrame:
     start, order, has_header = _find_start(sheet, columns, header)
-    if titles := [sheet.lines[i] for i in range(start - has_header) if any(map(str.strip, map(str, sheet.rows[i])))]:
+    if titles := [sheet.lines[i] for i in range(start - has_header) if any(map(str.strip, map(str, sheet.row(i))))]:
         account.append(f"{sheet.name}: skipped the title on line {some(titles)}.")
-    rows, (h, r, t) = sheet.rows[start:], order or (0, 1, 2)
+    (h, r, t), names = order or (0, 1, 2), sheet.row(start - 1) if has_header else []
     named = has_header and order is not None
-    needed, width = max(h, r, t) + 1, len(sheet.rows[start - 1]) if named else 3 if order is None else 10**9
-    for place in [place for place, row in enumerate(rows) if len(row) != needed]:
-        row = rows[place]
+    needed, width = max(h, r, t) + 1, len(names) if named else 3 if order is None else 10**9
+    widths = np.diff(sheet.offsets[start:])
+    for place in np.flatnonzero((widths < needed) | (widths > width)).tolist():
+        row = sheet.row(start + place)
         if any(str(cell).strip() for cell in row[width:]) or (len(row) < needed and any(map(str.strip, map(str, row)))):
             advice = "" if len(row) < needed else " Quote labels that hold the separator, or name the three columns."
             raise sheet.error(start + place, f"expected a head, a relation and a tail, but found {row!r:.200}.{advice}")
-        row += [""] * (needed - len(row))
-    if named and (others := [c for i, c in enumerate(sheet.rows[start - 1]) if i not in (h, r, t) and c]):
+    if named and (others := [c for i, c in enumerate(names) if i not in (h, r, t) and c]):
         account.append(f"{sheet.name}: left out the {counted(len(others), 'column')} {some(others)}.")
     try:
-        cells = {name: [row[i].strip() for row in rows] for name, i in zip(COLUMNS, (h, r, t), strict=True)}
-    except AttributeError:
+        cells = [np.fromiter(map(str.strip, sheet.column(place, start)), object) for place in (h, r, t)]
+    except TypeError:
         raise InputError(f"{sheet.name}: a triple's cell holds a list. Give each fact a row of its own.") from None
-    facts = pd.DataFrame(cells, dtype=object).assign(line=np.array(sheet.lines[start:], dtype=np.int64))
-    gaps = (facts[COLUMNS].to_numpy() == "").sum(axis=1)
+    facts = pd.DataFrame(dict(zip(COLUMNS, cells, strict=True)), dtype=object, copy=False).assign(
+        line=sheet.lines[start:]
+    )
+    gaps = np.sum([~column.astype(bool) for column in cells], axis=0)
     if len(lines := facts["line"][(gaps > 0) & (gaps < 3)]):
         account.append(
             f"{sheet.name}: left out {counted(len(lines), 'row')} with an empty cell, on line {some(lines)}."
@@ -105,10 +108,10 @@ def _from_sheet(sheet: Sheet, account: Account, columns: Sequence[Any] | None, h
         "\n" in label or "\r" in label for label in facts.iloc[spanning[0], :3]
     ):
         raise sheet.error(start + spanning[0], "a label runs over several lines. Is a quotation mark left open?")
-    facts = facts[gaps == 0]
-    if has_header and (again := (facts[COLUMNS] == [sheet.rows[start - 1][i] for i in (h, r, t)]).all(axis=1)).any():
+    if has_header and (again := np.all([c == names[i] for c, i in zip(cells, (h, r, t), strict=True)], axis=0)).any():
         account.append(f"{sheet.name}: skipped the header again on line {some(facts['line'][again])}.")
-        facts = facts[~again]
+        gaps += again
+    facts = facts[gaps == 0] if gaps.any() else facts
     if not has_header and header is None and len(facts) and _looks_like_header(facts):
         account.append(f"{sheet.name}: took line {facts['line'].iloc[0]} for a header: {some(facts.iloc[0, :3])}.")
         facts = facts.iloc[1:]

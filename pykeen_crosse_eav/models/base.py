@@ -18,7 +18,7 @@ from .evidence import PathEvidence
 from .interactions import LinkInteraction
 from .learned_relations import LearnedRelations
 from .links import HEAD, RELATION, TAIL, LinkBatch, LinkSpace
-from .tables import Table
+from .tables import Table, initialised
 
 TOO_LARGE = ("The model", "Lower embedding_dim or value_dim.")
 _OF_TRAINING = ("triples_factory", "random_seed", "loss", "loss_kwargs", "regularizer", "regularizer_kwargs")
@@ -98,8 +98,7 @@ class QueryModel(ERModel):
         self.path_evidence = PathEvidence(graph, path_weight) if path_weight else None
         self.learned_relations = None
         if learned_correlations and len(graph.links) and len(schema.link_relations) > 1:
-            self.learned_relations = LearnedRelations(graph)
-            self.reset_parameters_()
+            self.learned_relations = initialised(LearnedRelations(graph))
         self._penalties: list[tuple[Tensor | float, int]] = []
 
     @property

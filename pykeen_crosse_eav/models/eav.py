@@ -19,6 +19,7 @@ from .correlations import AttributeCorrelations, RelationCorrelations
 from .interactions import KGEEAVInteraction, KREARInteraction, distance, link_resolver
 from .learned_values import LearnedValues
 from .links import HEAD, RELATION, TAIL
+from .tables import initialised
 
 #: The trainable score of a value outside its attribute's domain. Losses over all entities need it finite.
 _FLOOR = -1e3
@@ -99,7 +100,8 @@ class EAVModel(QueryModel):
         )
         if schema.num_attributes:
             interaction = self.attribute_interaction(*metric, attribute_bias)
-            self.attribute_space = AttributeSpace(interaction, schema, embedding_dim, value_dim, constraint_weight)
+            space = AttributeSpace(interaction, schema, embedding_dim, value_dim, constraint_weight)
+            self.attribute_space = initialised(space)
         #: Each has ``loss(size)`` and ``adjust(scores, entities, attributes, pairs)``.
         self.value_correlations: Any = nn.ModuleList()
         if learned_correlations and len(self.graph.facts):
@@ -107,7 +109,7 @@ class EAVModel(QueryModel):
         if attribute_correlations:
             self.value_correlations.append(AttributeCorrelations(self.graph, value_dim))
         self.relation_correlations = RelationCorrelations(self.graph) if relation_correlations else None
-        self.reset_parameters_()
+        initialised(self.value_correlations)
 
     @property
     def learned_values(self) -> LearnedValues | None:

@@ -29,9 +29,10 @@ _SHARE_WITHOUT_LINKS, _SHARE_WITH_LINKS = 0.95, 0.65
 
 def _keep_largest(matrix: scipy.sparse.csr_array, limit: int) -> scipy.sparse.csr_array:
     """Keep the ``limit`` largest entries of each row."""
-    entries = matrix.tocoo()
-    order = np.lexsort((-entries.data, entries.row))
-    kept = order[np.arange(len(order)) - matrix.indptr[entries.row] < limit]
+    entries, kept = matrix.tocoo(), np.ones(matrix.nnz, dtype=bool)
+    crowded = np.flatnonzero(np.diff(matrix.indptr)[entries.row] > limit)
+    order = crowded[np.lexsort((-entries.data[crowded], entries.row[crowded]))]
+    kept[order] = crowded - matrix.indptr[entries.row[crowded]] < limit
     return scipy.sparse.csr_array((entries.data[kept], (entries.row[kept], entries.col[kept])), shape=matrix.shape)
 
 
@@ -60,20 +61,19 @@ def even_bags(features: Segments) -> Bags:
     return Bags(features, features.spread(features.lengths.rsqrt()))
 
 
-def _surroundings(graph: Graph) -> Bags:
-    """Describe each entity by its kinds of link, its neighbours' values and its popular neighbours."""
+def _surroundings(graph: Graph) -> tuple[Bags, Tensor]:
+    """Describe each entity by its kinds of link, its neighbours' values and its popular neighbours. List those too."""
     size, (heads, relations, tails) = graph.schema.num_entities, graph.links.T
     starts, ends = torch.cat([heads, tails]), torch.cat([tails, heads])
     kinds = incidence(starts, torch.cat([2 * relations, 2 * relations + 1]), (size, 2 * graph.schema.num_relations))
     adjacent = incidence(starts[starts != ends], ends[starts != ends], (size, size)).sign()
     degrees = adjacent.sum(axis=0)
     neighbours = _keep_largest(adjacent @ scipy.sparse.diags_array(1 / np.log(2 + degrees)), _MAX_NEIGHBOURS)
-    popular = _unit_rows(neighbours) @ scipy.sparse.diags_array((degrees >= _POPULAR).astype(np.float32))
+    popular = np.flatnonzero(degrees >= _POPULAR)
     blocks = (neighbours[start : start + 2**15] @ graph.holdings for start in range(0, size, 2**15))
     values = scipy.sparse.vstack([_keep_largest(block, _MAX_VALUES) for block in blocks], format="csr")
-    return Bags(
-        *as_segments(scipy.sparse.hstack([_unit_rows(kinds.log1p()), _unit_rows(values), popular], format="csr"))
-    )
+    features = [_unit_rows(kinds.log1p()), _unit_rows(values), _unit_rows(neighbours)[:, popular]]
+    return Bags(*as_segments(scipy.sparse.hstack(features, format="csr"))), torch.from_numpy(popular)
 
 
 class LearnedValues(nn.Module):
@@ -88,14 +88,21 @@ class LearnedValues(nn.Module):
         self.graph, schema = graph, graph.schema
         table = functools.partial(Table, shape=_DIM, initializer=functools.partial(nn.init.normal_, std=0.05 / PACE))
         self.own, self.answers = table(schema.num_pairs), table(schema.num_pairs)
-        self.around = table(2 * schema.num_relations + schema.num_pairs + schema.num_entities)
+        self.surroundings, self.popular = _surroundings(graph)
+        self.around = table(2 * schema.num_relations + schema.num_pairs + len(self.popular))
         self.asked = Table(schema.num_attributes, shape=_DIM, initializer=torch.zeros_like)
         self.mix = nn.Linear(_DIM, _DIM)
         self.holders = graph.held.lengths.nonzero().view(-1)
         self.attribute_of_pair = schema.domains.rows()
-        self.surroundings = _surroundings(graph)
         linked = min(1.0, len(graph.links) / len(graph.facts))
         self.share = (1 - linked) * _SHARE_WITHOUT_LINKS + linked * _SHARE_WITH_LINKS
+
+    def around_from(self, other: "LearnedValues") -> Tensor:
+        """Return ``around`` as a network of fewer facts learned it. Newly popular entities get zeros."""
+        fixed = self.around.max_id - len(self.popular)
+        rows = torch.cat([torch.arange(fixed), fixed + torch.searchsorted(self.popular, other.popular)])
+        weights = other.around.weight.detach()
+        return weights.new_zeros(self.around.weight.shape).index_copy_(0, rows.to(weights.device), weights)
 
     def _states(self, entities: Tensor, held: Segments) -> Tensor:
         around = self.surroundings.select(entities)

@@ -1,20 +1,22 @@
 """Embedding tables that the kernels can read and train row by row."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 import torch
 from pykeen.nn.representation import Embedding
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..kernels.grouped import Matrices
 from ..kernels.ragged import gather_rows
 
 Initializer = Callable[[Tensor], Tensor]
+Part = TypeVar("Part", bound=nn.Module)
 
 
 def near_zero(weights: Tensor) -> Tensor:
     """Start vectors of n numbers with a standard deviation of 1 / n, as KR-EAR does."""
-    return torch.randn_like(weights) / weights.shape[-1]
+    return weights.normal_(std=1 / weights.shape[-1])
 
 
 def identity(weights: Tensor) -> Tensor:
@@ -44,3 +46,11 @@ class Table(Embedding):
     def look_up(self, ids: Tensor) -> Tensor | Matrices:
         """Return these rows. Matrices are only referred to, for :func:`project` to group by."""
         return Matrices(self.weight, ids) if len(self.shape) == 2 else self(ids)
+
+
+def initialised(part: Part) -> Part:
+    """Start the tables of a part that joins a model late. PyKEEN has started the others already."""
+    for table in part.modules():
+        if isinstance(table, Table):
+            table.reset_parameters()
+    return part
