@@ -1,10 +1,12 @@
 """Train with one call."""
 
 import inspect
+import pathlib
 from collections.abc import Mapping
 from typing import Any
 
 import torch
+from pykeen.constants import PYKEEN_CHECKPOINTS
 from pykeen.datasets import Dataset, get_dataset
 from pykeen.models import model_resolver
 from pykeen.pipeline import PipelineResult, pipeline
@@ -35,6 +37,19 @@ def _check_device(device: Any) -> None:
     except RuntimeError:
         raise unknown_name("device", device, ["cpu", "cuda"]) from None
     require(kind != "cuda" or torch.cuda.is_available(), "device", device, "'cpu', as torch sees no GPU")
+
+
+def _check_seed(config: Mapping[str, Any]) -> None:
+    """PyKEEN would take a checkpoint's seed in place of the one that was asked for."""
+    training = config["training_kwargs"]
+    path = pathlib.Path(
+        training.get("checkpoint_directory") or PYKEEN_CHECKPOINTS, training.get("checkpoint_name") or ""
+    )
+    if path.is_file() and (then := torch.load(path, weights_only=False)["random_seed"]) != config["random_seed"]:
+        raise InputError(
+            f"The checkpoint {path} is of another run: seed was {then} and is {config['random_seed']}. Undo that, or "
+            "name another."
+        )
 
 
 def configure(
@@ -111,6 +126,7 @@ def fit(
     testing = dataset.testing if dataset.testing.num_triples else dataset.validation
     if testing is None or not testing.num_triples:
         raise InputError("The dataset holds no fact out, so nothing could be measured. It may have too few facts.")
+    _check_seed(config)
     result = pipeline(**with_data(config, dataset.training, dataset.validation, testing))
     predictor = Predictor.from_result(result, dataset)
     predictor.config = config

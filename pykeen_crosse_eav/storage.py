@@ -18,7 +18,7 @@ from pykeen.triples import CoreTriplesFactory
 from pykeen.utils import NoRandomSeedNecessary
 
 from .data.factories import ATTRIBUTES_KEY, Declaration, VerbatimTriplesFactory
-from .data.files import write_atomically
+from .data.files import draft_of, remove_drafts, write_atomically
 from .data.schema import label_maps
 from .errors import InputError
 from .models.base import QueryModel
@@ -26,6 +26,7 @@ from .models.base import QueryModel
 FORMAT, VERSION = "pykeen-crosse-eav", 1
 INDEX = "model.json"
 _TENSORS = re.compile(r"tensors-[0-9a-f]{16}\.safetensors")
+_WRITTEN = rf"(?:{_TENSORS.pattern}|{re.escape(INDEX)})"
 _FACTS = "training_facts"
 
 
@@ -48,7 +49,9 @@ def _file_digest(path: pathlib.Path) -> str:
 
 def check_destination(folder: pathlib.Path, overwrite: bool) -> None:
     """Refuse to save where anything would be lost unasked."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    # A save that was killed may have left tensors or drafts in a folder that was empty.
+    remains = re.compile(rf"{_TENSORS.pattern}|\.{_WRITTEN}\.\w+")
+    if folder.exists() and not (folder.is_dir() and all(remains.fullmatch(file.name) for file in folder.iterdir())):
         if not (folder / INDEX).is_file():
             raise InputError(f"{folder} exists and is no saved model. Choose a new or empty folder.")
         if not overwrite:
@@ -98,6 +101,7 @@ def _write(folder: pathlib.Path, index: dict[str, Any], tensors: dict[str, torch
     for old in folder.iterdir():
         if old != file and _TENSORS.fullmatch(old.name):
             old.unlink()
+    remove_drafts(folder, _WRITTEN)
 
 
 def save(stored: Stored, path: str | os.PathLike[str], overwrite: bool = False) -> None:
@@ -112,11 +116,12 @@ def save(stored: Stored, path: str | os.PathLike[str], overwrite: bool = False) 
     if folder.exists():
         _write(folder, index, tensors)
         return
-    draft = folder.with_name(f".{folder.name}.{uuid.uuid4().hex}")
+    draft = draft_of(folder)
     try:
         draft.mkdir(parents=True)
         _write(draft, index, tensors)
         draft.rename(folder)
+        remove_drafts(folder.parent, re.escape(folder.name))
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 

@@ -4,6 +4,8 @@ import dataclasses
 import hashlib
 import os
 import pathlib
+import random
+import time
 from collections.abc import Mapping
 from inspect import signature
 from typing import Any
@@ -12,6 +14,7 @@ import optuna
 from pykeen.datasets import Dataset
 from pykeen.hpo import hpo_pipeline
 from pykeen.models import model_resolver
+from sqlalchemy.exc import SQLAlchemyError
 
 from .errors import InputError, require, require_counts
 from .evaluation.results import EAVMetricResults
@@ -123,7 +126,14 @@ def _open_study(storage: str, direction: Any, identity: Mapping[str, str]) -> di
     """Make or find the study, and return the arguments that name it. One of another job is refused."""
     url = storage if "://" in storage else f"sqlite:///{pathlib.Path(storage).expanduser()}"
     where: dict[str, Any] = {"storage": url, "study_name": "crosse-eav", "load_if_exists": True}
-    study = optuna.create_study(**where, direction=direction)
+    for attempts_left in reversed(range(6)):
+        try:
+            study = optuna.create_study(**where, direction=direction)
+            break
+        except SQLAlchemyError as error:  # Workers that start together race to make a new database's tables.
+            if not attempts_left:
+                raise InputError(f"The storage cannot be opened: {getattr(error, 'orig', error)}.") from error
+            time.sleep(random.SystemRandom().uniform(0.1, 0.6))
     for name, value in identity.items():
         if study.user_attrs.get(name, value) != value:
             raise InputError(f"The stored study has other {name}. Repeat its call, or start one in a new file.")

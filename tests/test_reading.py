@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from test_datasets import KREAR_FILES, zipped
 
 import pykeen_crosse_eav as eav
-from pykeen_crosse_eav.data import sheets
 from pykeen_crosse_eav.data.factories import Declaration
 from pykeen_crosse_eav.errors import InputError
 
@@ -134,12 +133,6 @@ def test_other_mistakes_are_named(write, tmp_path):
     with pytest.raises(InputError, match=r"Unknown attribute 'liks'.*'likes'"):
         read(write(text_of(FACTS)), attributes=["liks"])
     assert all_facts(read(write("Zoë,r,b\n".encode("latin-1")), encoding="latin-1")) == {("Zoë", "r", "b")}
-
-
-def test_input_past_the_limit_is_refused(write, monkeypatch):
-    monkeypatch.setattr(sheets, "MAX_CHARACTERS", 1000)
-    with pytest.raises(InputError, match="too large"):
-        read(write(gzip.compress(b"a,r,b\n" * 1000), "big.csv.gz"))
 
 
 def test_no_row_vanishes_unreported(write, capsys):

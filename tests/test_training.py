@@ -179,6 +179,9 @@ def test_an_interrupted_fit_resumes_to_the_same_result(tmp_path, step, on_failur
         ({"model_kwargs": {"scale": 2.0}}, "model.scale was 1.0 and is 2.0"),
         ({"training_kwargs": {"batch_size": 32}}, "batch_size was 64 and is 32"),
         ({"dataset": eav.People(60, seed=1)}, "training facts"),
+        ({"training_kwargs": {"gradient_clipping_max_norm": 1.0}}, "gradient_clipping_max_norm was None and is 1.0"),
+        ({"stopper": "early"}, "stopper.patience was None and is 2"),
+        ({"lr_scheduler": "ExponentialLR", "lr_scheduler_kwargs": {"gamma": 0.5}}, "lr_scheduler"),
     ],
 )
 def test_a_changed_run_is_named_and_not_resumed(tmp_path, changes, named):
@@ -186,6 +189,29 @@ def test_a_changed_run_is_named_and_not_resumed(tmp_path, changes, named):
     run(**checkpoint)
     with pytest.raises(InputError, match=named):
         run(**merged(checkpoint, changes))
+
+
+def test_another_seed_is_named_and_not_resumed(tmp_path):
+    options = {"training_kwargs": {"checkpoint_name": "run.pt", "checkpoint_directory": tmp_path}, **QUIET}
+    eav.fit(SMALL, epochs=1, **options)
+    with pytest.raises(InputError, match="seed was 0 and is 1"):
+        eav.fit(SMALL, epochs=1, seed=1, **options)
+
+
+@pytest.mark.parametrize("link", ["TransE", "CrossE"])
+def test_links_that_share_their_query_have_the_loss_of_each_alone(link):
+    training = toy(inverses=True).training
+    model = scramble(eav.KGEEAV(triples_factory=training, embedding_dim=5, link_interaction=link, random_seed=0))
+    rows = model.graph.link_rows(model.graph.links)
+    (batch,) = EAVBatches(rows, rows[:0], 99, 1.0, by_query=True)
+    assert sorted(batch.links.tolist()) == sorted(rows.tolist())
+    assert len(batch.links[:, :2].unique_consecutive(dim=0)) == len(rows[:, :2].unique(dim=0)) < len(rows)
+    outcomes = []
+    for negatives in ("all", 99):
+        objective = SoftmaxObjective(model, Settings(num_negatives=negatives))
+        assert objective.shares_queries == (negatives == "all")
+        outcomes.append([loss := objective(batch), *torch.autograd.grad(loss, model.link_space().entities.weight)])
+    torch.testing.assert_close(*outcomes)
 
 
 def test_divergence_stops_with_advice():

@@ -77,7 +77,7 @@ def time_calls(file: pathlib.Path, attributes: list[str], **fitting: Any) -> Row
     median("`predict` a value", predictor.predict, [fact[:2] for fact in values])
     median("`predict` a tail", predictor.predict, [fact[:2] for fact in links])
     median("`predict` a relation", predictor.predict, [(head, None, tail) for head, _, tail in links])
-    median("`explain`", predictor.explain, facts)
+    median("`explain`", predictor.explain, links)
     note("`evaluate`, up to 1,000 facts", predictor.evaluate, facts)
     entities = sorted({fact[0] for fact in facts})
     note("`complete`, for their heads", predictor.complete, entities=entities)

@@ -1,9 +1,11 @@
 """FB24k, the benchmark of KR-EAR and KGE-EAV."""
 
+import dataclasses
 import hashlib
 import pathlib
 import zipfile
 import zlib
+from collections.abc import Mapping
 
 import numpy as np
 import requests
@@ -14,6 +16,7 @@ from ..errors import InputError, require_numbers
 from .factories import EAVDataset
 from .files import write_atomically
 from .layouts import read_layout
+from .sheets import Source, read_names
 from .splitting import hold_out
 
 URL = "https://raw.githubusercontent.com/thunlp/KR-EAR/6782cf13d01562c856076965756658b74540b717/data.zip"
@@ -66,12 +69,14 @@ class FB24k(EAVDataset):
         validation_share: float = 0.02,
         seed: int = 0,
         create_inverse_triples: bool = False,
+        names: Source | Mapping[str, str] | None = None,
     ) -> None:
         """Load the dataset.
 
         :param path: the authors' ``data.zip`` or its unpacked folder. None downloads it.
         :param validation_share: how much of the authors' training part is held out. With 0 there is no validation part.
         :param seed: chooses the validation facts.
+        :param names: display names for the Freebase ids: a mapping, or two columns of ids and names.
         """
         require_numbers(below=1, validation_share=validation_share)
         local = None if path is None else pathlib.Path(path).expanduser()
@@ -85,5 +90,8 @@ class FB24k(EAVDataset):
         if layout is None or not layout.declaration.domains:
             raise InputError(f"FB24k: {local} has no train-rel.txt, so it is not KR-EAR's data.")
         entities, relations, (known, _, testing), declaration = layout
+        display = read_names(names)
+        shown = {label: display[label] for label in (*entities, *relations) if label in display}
+        declaration = dataclasses.replace(declaration, names=shown)
         training, validation = hold_out(np.unique(known, axis=0), [round(validation_share * len(known))], seed)
         super().__init__(entities, relations, (training, validation, testing), declaration, create_inverse_triples)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pathlib
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -19,10 +20,22 @@ def check_free(path: pathlib.Path, overwrite: bool) -> pathlib.Path:
     return path
 
 
+def draft_of(path: pathlib.Path) -> pathlib.Path:
+    """Return a new hidden name beside a path."""
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+
+
+def remove_drafts(folder: pathlib.Path, name: str) -> None:
+    """Delete what killed processes left of the files or folders whose names match a pattern."""
+    for draft in folder.iterdir():
+        if re.fullmatch(rf"\.{name}\.[0-9a-f]{{32}}", draft.name):
+            shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
+
+
 @contextlib.contextmanager
 def write_atomically(path: pathlib.Path) -> Iterator[pathlib.Path]:
     """Yield a path to write to. It takes the place of ``path`` once the block has ended without an error."""
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    draft = draft_of(path)
     try:
         yield draft
         if path.exists():

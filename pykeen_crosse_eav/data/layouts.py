@@ -1,5 +1,6 @@
 """Folders and zip archives in the layouts of KR-EAR and OpenKE."""
 
+import os
 import zipfile
 from importlib.resources.abc import Traversable
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import pandas as pd
 
 from ..errors import InputError
 from .factories import Declaration
-from .sheets import MAX_CHARACTERS
+from .sheets import check_size
 
 
 class Layout(NamedTuple):
@@ -24,9 +25,10 @@ class Layout(NamedTuple):
 def _lines(folder: Traversable, name: str) -> list[str]:
     if not (folder / name).is_file():
         raise InputError(f"{folder} has no {name}.")
-    in_zip = isinstance(folder, zipfile.Path)
-    if in_zip and sum(member.file_size for member in folder.root.infolist()) > MAX_CHARACTERS:  # type: ignore[attr-defined]
-        raise InputError(f"{folder} is too large: the limit is {MAX_CHARACTERS:,} bytes unpacked.")
+    if isinstance(folder, zipfile.Path):
+        check_size(folder, sum(member.file_size for member in folder.root.infolist()))
+    else:
+        check_size(folder / name, os.path.getsize(str(folder / name)))
     return (folder / name).read_text(encoding="utf-8-sig").split("\n")
 
 

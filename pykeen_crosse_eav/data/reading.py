@@ -20,7 +20,7 @@ from .factories import Declaration, EAVDataset
 from .layouts import Layout, read_layout
 from .ranges import Spelling
 from .schema import infer_attributes, label_maps
-from .sheets import Source, naming_faults, read_sheet
+from .sheets import Source, naming_faults, read_names, read_sheet
 from .splitting import assign_parts
 from .tables import read_table
 from .triples import COLUMNS, read_triples
@@ -107,7 +107,7 @@ def read_dataset(
     if display:
         account.append(f"Took {counted(len(display), 'display name')} from rdfs:label.")
         facts = facts[~labelled].reset_index(drop=True)
-    display |= _read_names(names, encoding)
+    display |= read_names(names, encoding)
     aliases = merge_spellings(facts, account, references) if merge_case and not given else {}
 
     named = _named_attributes(attributes, declared, facts)
@@ -201,13 +201,6 @@ def _split_files(folder: pathlib.Path) -> list[pathlib.Path | None]:
             "and test. Name the files themselves."
         )
     return [matches[0] if matches else None for matches in found]
-
-
-def _read_names(names: Source | Mapping[str, str] | None, encoding: str) -> dict[str, str]:
-    if names is None or isinstance(names, Mapping):
-        return {str(label): str(name) for label, name in (names or {}).items()}
-    rows = read_sheet(names, 2, encoding=encoding).rows
-    return {str(row[0]).strip(): str(row[1]).strip() for row in rows if len(row) > 1 and str(row[1]).strip()}
 
 
 def _named_attributes(

@@ -16,17 +16,21 @@ import pathlib
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 
 from ..errors import InputError
+from ..memory import require_memory
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
-#: No file is read past so many characters, compressed or not: about forty million triples.
-MAX_CHARACTERS = 2**31
+#: The limits of one file, unpacked. Each is about forty million triples.
+MAX_BYTES, MAX_CELLS = 2**31, 2**27
+#: The memory that a cell takes at the peak of reading.
+_BYTES_PER_CELL = 100
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _SEPARATORS = ("\t", ",", ";", "|", " ")
 _SAMPLE, _CHUNK = 200, 1024
@@ -101,18 +105,26 @@ def naming_faults(path: pathlib.Path) -> Iterator[None]:
         raise InputError(f"{path} cannot be read: {error}.") from error
 
 
+def check_size(name: object, num_bytes: int = 0, num_cells: int = 0) -> None:
+    """Refuse a file that is past the limits, or past the memory."""
+    for size, limit, unit in ((num_bytes, MAX_BYTES, "bytes unpacked"), (num_cells, MAX_CELLS, "cells")):
+        if size > limit:
+            raise InputError(f"{name} is too large: the limit is {limit:,} {unit}.")
+    require_memory(_BYTES_PER_CELL * num_cells, f"Reading {name}", "Read a part of it.")
+
+
 def read_text(path: pathlib.Path, encoding: str = "utf-8") -> str:
     """Return the text of a file, which may be compressed."""
     pieces, size = [], 0
-    with (
-        naming_faults(path),
-        _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding, newline="") as file,
-    ):
-        while piece := file.read(2**24):
+    with naming_faults(path), _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+        if path.is_file():  # To skip ahead takes no memory. A pipe cannot, and is counted as it comes.
+            check_size(path, file.seek(MAX_BYTES) + len(file.read(1)))
+            file.seek(0)
+        text = io.TextIOWrapper(file, encoding, newline="")
+        while piece := text.read(2**24):
             if "\0" in piece:
                 raise InputError(f"{path} is not text in {encoding}. Save it as UTF-8, or name its encoding.")
-            if (size := size + len(piece)) > MAX_CHARACTERS:
-                raise InputError(f"{path} is too large: the limit is {MAX_CHARACTERS:,} characters.")
+            check_size(path, size := size + len(piece))
             pieces.append(piece)
     return "".join(pieces).removeprefix("\ufeff")
 
@@ -164,6 +176,7 @@ def _parse(name: str, text: str, separator: str, **options: Any) -> Sheet:
 def _read_delimited(path: pathlib.Path, least: int, separator: str | None, encoding: str) -> Sheet:
     text = read_text(path, encoding)
     separator = separator or _choose_separator(str(path), text, least)
+    check_size(path, num_cells=text.count(separator) + max(text.count("\n"), text.count("\r")))
     if separator != "\t":
         return _parse(str(path), text, separator)
     # Spreadsheets quote the cells of a TSV, but in most other TSV a quotation mark is a plain character.
@@ -208,8 +221,7 @@ def open_workbook(path: pathlib.Path, **options: Any) -> Any:
 
     with naming_faults(path):
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_CHARACTERS:
-                raise InputError(f"{path} is too large: the limit is {MAX_CHARACTERS:,} bytes unpacked.")
+            check_size(path, sum(member.file_size for member in archive.infolist()))
         return openpyxl.load_workbook(path, **options)
 
 
@@ -221,7 +233,11 @@ def _read_workbook(path: pathlib.Path, worksheet: str | None) -> Sheet:
         filled = [page for page in pages if any(any(row) for row in page.values)]
         if len(filled) != 1:
             raise InputError(f"{path}: name one worksheet that holds the data. It has {book.sheetnames}.")
-        rows = [[as_text(cell) for cell in row] for row in filled[0].values]
+        rows, size = [], 0
+        for row in filled[0].values:
+            rows.append(["" if cell is None else as_text(cell) for cell in row])
+            if (size := size + len(row)) > MAX_CELLS:
+                check_size(path, num_cells=size)
     return Sheet.of_cells(str(path), itertools.chain(*rows), list(map(len, rows)), worksheet=filled[0].title)
 
 
@@ -234,9 +250,22 @@ def read_sheet(
     path = pathlib.Path(source).expanduser()
     if suffix_of(path) in (".parquet", ".pq"):
         with naming_faults(path):
+            if path.is_file():
+                shape = pyarrow.parquet.read_metadata(path)
+                groups = [shape.row_group(place) for place in range(shape.num_row_groups)]
+                cells = sum(group.column(place).num_values for group in groups for place in range(shape.num_columns))
+                check_size(path, sum(group.total_byte_size for group in groups), cells)
             return _from_frame(str(path), pd.read_parquet(path, dtype_backend="numpy_nullable"))
     if suffix_of(path) in (".xlsx", ".xlsm"):
         return _read_workbook(path, worksheet)
     if separator is not None and len(separator) != 1:
         raise InputError(f"The separator must be one character, but it is {separator!r}.")
     return _read_delimited(path, least, separator, encoding)
+
+
+def read_names(names: Source | Mapping[str, str] | None, encoding: str = "utf-8") -> dict[str, str]:
+    """Read display names from a mapping, or from two columns of labels and names."""
+    if names is None or isinstance(names, Mapping):
+        return {str(label): str(name) for label, name in (names or {}).items()}
+    rows = read_sheet(names, 2, encoding=encoding).rows
+    return {str(row[0]).strip(): str(row[1]).strip() for row in rows if len(row) > 1 and str(row[1]).strip()}

@@ -6,6 +6,7 @@ import hashlib
 import json
 import math
 import pathlib
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -23,7 +24,7 @@ from torch import Tensor
 
 from .. import workers
 from ..data.account import some
-from ..data.files import write_atomically
+from ..data.files import remove_drafts, write_atomically
 from ..errors import InputError, require, require_counts
 from ..kernels.draws import draw_seed
 from ..kernels.gradients import gradients_in_place
@@ -40,6 +41,20 @@ class _Dismissed(Exception):
 
 def _take_settings(kwargs: dict[str, Any]) -> dict[str, Any]:
     return {field.name: kwargs.pop(field.name) for field in dataclasses.fields(Settings) if field.name in kwargs}
+
+
+def _digest(triples: Tensor) -> str:
+    return hashlib.sha256(triples.contiguous().numpy().data).hexdigest()[:16]
+
+
+def _steering(kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Return those of PyKEEN's arguments that change the result. It would resume with the stopper's old settings."""
+    found = {name: value for name, value in kwargs.items() if name.startswith(("gradient_clipping", "sub_batch"))}
+    if isinstance(stopper := kwargs.get("stopper"), EarlyStopper):
+        names = ("metric", "frequency", "patience", "relative_delta", "larger_is_better")
+        found |= {f"stopper.{name}": getattr(stopper, name) for name in names}
+        found["the digest of the validation facts"] = _digest(stopper.evaluation_triples_factory.mapped_triples)
+    return found
 
 
 def _require_finite(loss: float, epoch: int) -> float:
@@ -99,6 +114,7 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
         self._check(triples_factory, num_epochs, batch_size, kwargs)
         self.objective = OBJECTIVES[self.settings.objective](self.model, self.settings)
         self._batch_size, self._num_epochs = batch_size, num_epochs
+        self._steering = _steering(kwargs)
         self._num_workers, self._dismissed = workers.join(self.device), False
         if workers.rank():  # The first worker alone stops, logs and shows progress.
             kwargs |= {"stopper": None, "use_tqdm": False}
@@ -167,12 +183,14 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
             **{f"model.{name}": value for name, value in self.model.arguments.items()},
             **{f"optimizer.{name}": value for name, value in optimizer.items()},
             **self._schedule,
+            **self._steering,
+            "lr_scheduler": type(self.lr_scheduler).__name__,
             **dataclasses.asdict(self.settings),
             "model": type(self.model).__name__,
             "optimizer": type(self.optimizer).__name__,
             "batch_size": self._batch_size,
             "num_epochs": self._num_epochs if self.settings.linear_decay else None,
-            "the digest of the training facts": hashlib.sha256(self.model.graph.triples.numpy().data).hexdigest()[:16],
+            "the digest of the training facts": _digest(self.model.graph.triples),
             "inverse triples": self.model.use_inverse_triples,
             "attributes": self.model.schema.names,
         }
@@ -197,6 +215,7 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
             return
         with write_atomically(pathlib.Path(path)) as draft:
             super()._save_state(draft, triples_factory=triples_factory, **kwargs)
+        remove_drafts(draft.parent, re.escape(pathlib.Path(path).name))
 
     def _create_training_data_loader(  # type: ignore[override]
         self, triples_factory: CoreTriplesFactory, *, batch_size: int, **kwargs: Any
@@ -218,8 +237,6 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
         for callback in callbacks.callbacks:
             for clipper in getattr(callback, "pre_step_callbacks", ()):  # PyKEEN forgets to introduce them to the loop.
                 clipper.register_training_loop(self)
-        if self.device.type == "cuda":  # A checkpoint holds the state of the CPU's generator alone.
-            torch.cuda.manual_seed_all(draw_seed())
         self.objective.start_epoch(epoch)
         parameters, losses = list(self.model.get_grad_params()) if backward else [], []
         with gradients_in_place(parameters):
