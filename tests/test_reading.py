@@ -382,3 +382,27 @@ def test_a_name_that_is_a_relation_and_a_column_is_one_attribute():
 def test_a_malformed_table_is_named(write, content, message):
     with pytest.raises(InputError, match=message):
         read(pd.DataFrame(LINKS), table=write(content))
+
+
+def test_the_key_and_the_names_are_found_in_any_column():
+    people = [f"p{i}" for i in range(20)]
+    table = pd.DataFrame(
+        {"joined": pd.date_range("2020-01-13", periods=20), "team": ["red", "blue"] * 10, "name": people}
+    )
+    names = pd.DataFrame({"shown": [name.upper() for name in people], "label": people})
+    declared = eav.read_dataset(table=table, names=names, quiet=True).training.metadata["attributes"]
+    assert (declared.key, declared.names["p3"]) == ("name", "P3")
+    with pytest.raises(InputError, match="name nothing"):
+        eav.read_dataset(table=table, names={"nobody": "Ada"}, quiet=True)
+
+
+def test_a_sheet_of_notes_is_passed_over_and_another_can_be_named(tmp_path):
+    links = pd.DataFrame(LINKS, columns=["head", "relation", "tail"])
+    for name, other in (("notes", pd.DataFrame({"About": ["Exported in May"]})), ("two", links[:3])):
+        with pd.ExcelWriter(tmp_path / f"{name}.xlsx") as book:
+            other.to_excel(book, sheet_name="other", index=False)
+            links.to_excel(book, sheet_name="links", index=False)
+    assert all_facts(read(tmp_path / "notes.xlsx")) == all_facts(read(links))
+    assert all_facts(read(tmp_path / "two.xlsx", worksheet="links")) == all_facts(read(links))
+    with pytest.raises(InputError, match="name one worksheet"):
+        read(tmp_path / "two.xlsx")

@@ -210,6 +210,7 @@ def test_links_that_share_their_query_have_the_loss_of_each_alone(link):
     for negatives in ("all", 99):
         objective = SoftmaxObjective(model, Settings(num_negatives=negatives))
         assert objective.shares_queries == (negatives == "all")
+        torch.manual_seed(0)  # CrossE samples its relations.
         outcomes.append([loss := objective(batch), *torch.autograd.grad(loss, model.link_space().entities.weight)])
     torch.testing.assert_close(*outcomes)
 

@@ -90,8 +90,7 @@ class FB24k(EAVDataset):
         if layout is None or not layout.declaration.domains:
             raise InputError(f"FB24k: {local} has no train-rel.txt, so it is not KR-EAR's data.")
         entities, relations, (known, _, testing), declaration = layout
-        display = read_names(names)
-        shown = {label: display[label] for label in (*entities, *relations) if label in display}
-        declaration = dataclasses.replace(declaration, names=shown)
+        if names is not None:
+            declaration = dataclasses.replace(declaration, names=read_names(names, [*entities, *relations]))
         training, validation = hold_out(np.unique(known, axis=0), [round(validation_share * len(known))], seed)
         super().__init__(entities, relations, (training, validation, testing), declaration, create_inverse_triples)

@@ -79,6 +79,7 @@ def read_dataset(
     :param quiet: do not print the account.
     :param columns: the head, relation and tail columns of the triples, by name or by place from 0.
     :param header: whether the triples have one.
+    :param worksheet: the table's in an xlsx file, or without a table that of the triples.
     :param decimal: ``"."`` or ``","``, for numbers that could be read both ways. ``dayfirst`` settles such dates.
     :param merge_case: treat spellings that differ only in letter case as one.
     """
@@ -90,6 +91,7 @@ def read_dataset(
     account = Account()
     sources = [triples, validation, testing]
     options = {"columns": columns, "header": header, "separator": separator, "encoding": encoding}
+    options["worksheet"] = worksheet if table is None else None
     facts, declared = _read_parts(sources, account, options)
     given = set(facts["part"].unique()) - {0}
     separators: dict[str, str | None] = {}
@@ -107,7 +109,6 @@ def read_dataset(
     if display:
         account.append(f"Took {counted(len(display), 'display name')} from rdfs:label.")
         facts = facts[~labelled].reset_index(drop=True)
-    display |= read_names(names, encoding)
     aliases = merge_spellings(facts, account, references) if merge_case and not given else {}
 
     named = _named_attributes(attributes, declared, facts)
@@ -139,6 +140,9 @@ def read_dataset(
         facts, ids = _drop_repeats(facts, ids, account)
     parts = [ids[facts["part"].to_numpy() == part] for part in range(3)]
 
+    if names is not None:
+        display |= read_names(names, [*entities, *relations, *aliases], encoding)
+        display = {aliases.get(label, label): name for label, name in display.items()} | display
     chosen = set(named or ()) if named is not None else (plain | set(scales)) & set(relations)
     if infers or (named is None and references):
         inferred = {relations[i] for i in infer_attributes(torch.from_numpy(parts[0]), len(entities), len(relations))}

@@ -16,7 +16,7 @@ import pathlib
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -225,12 +225,18 @@ def open_workbook(path: pathlib.Path, **options: Any) -> Any:
         return openpyxl.load_workbook(path, **options)
 
 
+def _holds_table(page: Any) -> bool:
+    """A sheet of notes has no two rows of two cells."""
+    wide = (row for row in page.values if len(row) - row.count(None) > 1)
+    return len(list(itertools.islice(wide, 2))) == 2
+
+
 def _read_workbook(path: pathlib.Path, worksheet: str | None) -> Sheet:
     with contextlib.closing(open_workbook(path, read_only=True, data_only=True)) as book, naming_faults(path):
         pages = [page for page in book.worksheets if worksheet in (None, page.title)]
         for page in pages:
             page.reset_dimensions()  # Some programs state a wrong size, which would cut rows off.
-        filled = [page for page in pages if any(any(row) for row in page.values)]
+        filled = list(filter(_holds_table, pages)) or [page for page in pages if any(map(any, page.values))]
         if len(filled) != 1:
             raise InputError(f"{path}: name one worksheet that holds the data. It has {book.sheetnames}.")
         rows, size = [], 0
@@ -263,9 +269,12 @@ def read_sheet(
     return _read_delimited(path, least, separator, encoding)
 
 
-def read_names(names: Source | Mapping[str, str] | None, encoding: str = "utf-8") -> dict[str, str]:
-    """Read display names from a mapping, or from two columns of labels and names."""
-    if names is None or isinstance(names, Mapping):
-        return {str(label): str(name) for label, name in (names or {}).items()}
-    rows = read_sheet(names, 2, encoding=encoding).rows
-    return {str(row[0]).strip(): str(row[1]).strip() for row in rows if len(row) > 1 and str(row[1]).strip()}
+def read_names(names: Source | Mapping[str, str], labels: Collection[str], encoding: str = "utf-8") -> dict[str, str]:
+    """Return the display names of these labels, from a mapping or from two columns in either order."""
+    rows = names.items() if isinstance(names, Mapping) else read_sheet(names, 2, encoding=encoding).rows
+    pairs, known = [(str(row[0]).strip(), str(row[1]).strip()) for row in rows if len(row) > 1], set(labels)
+    orders = (pairs, [pair[::-1] for pair in pairs])
+    found = max(({label: name for label, name in order if name and label in known} for order in orders), key=len)
+    if not found and not (isinstance(names, Mapping) and not names):
+        raise InputError("The names name nothing: they need two columns, one of them with the graph's labels.")
+    return found

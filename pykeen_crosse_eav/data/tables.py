@@ -153,10 +153,10 @@ class Table:
             return max(met, key=met.__getitem__)
         first = next(iter(labels))
         named = [name for name in unique if is_id_name(name) or spelling_key(name) in ("name", "entity", "label")]
-        if first in unique and (
-            first in named or not any(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in labels[first])
-        ):
-            return named[0] if named and first.startswith("column ") else first
+        if first in unique and (first in named or not any(re.fullmatch(r"-?\d*[.,]\d+", c) for c in labels[first])):
+            # A column of dates, of running numbers or without a name yields to one that is called a key.
+            is_weak = first.startswith("column ") or not any(map(str.isalpha, "".join(labels[first]).replace("T", "")))
+            return named[0] if named and is_weak else first
         return named[0] if named else first if is_id_name(first) and 4 * len(distinct[first]) > len(self.body) else None
 
     def entities(self) -> list[str]:

@@ -157,16 +157,17 @@ def _line_of_statement(text: str, number: int) -> int:
 
 def read_triples(
     source: Source, account: Account, columns: Sequence[Any] | None = None, header: bool | None = None,
-    separator: str | None = None, encoding: str = "utf-8",
+    separator: str | None = None, encoding: str = "utf-8", worksheet: str | None = None,
 ) -> pd.DataFrame:  # fmt: skip
     """Return the columns head, relation, tail and line. RDF adds whether each tail is a ``literal``."""
     require(columns is None or len(set(columns)) == 3, "columns", columns, "three: the head, relation and tail")
+    told = len(account)
     if not isinstance(source, pd.DataFrame) and suffix_of(path := pathlib.Path(source).expanduser()) in _RDF_FORMATS:
         name, facts = str(path), _from_rdf(path, encoding)
     else:
-        sheet = read_sheet(source, 3, separator, encoding)
+        sheet = read_sheet(source, 3, separator, encoding, worksheet)
         name, facts = sheet.name, _from_sheet(sheet, account, columns, header)
     if not len(facts):
-        raise InputError(f"{name} is empty: it holds no triple.")
+        raise InputError("\n".join([f"{name} is empty: it holds no triple.", *account[told:]]))
     account.append(f"{name}: read {counted(len(facts), 'triple')}.")
     return facts.assign(source=name)
