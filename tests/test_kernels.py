@@ -16,10 +16,10 @@ from pykeen_crosse_eav.kernels.gradients import gradients_in_place, touched_rows
 from pykeen_crosse_eav.kernels.grouped import Matrices, project
 from pykeen_crosse_eav.kernels.known import Known
 from pykeen_crosse_eav.kernels.logistic import logistic_loss
-from pykeen_crosse_eav.kernels.pairwise import compare_pairwise
+from pykeen_crosse_eav.kernels.pairwise import compare_lists, compare_pairwise
 from pykeen_crosse_eav.kernels.ragged import compare_ragged, gather_rows, weighted_sums
 from pykeen_crosse_eav.kernels.ranks import count_ranks
-from pykeen_crosse_eav.kernels.segments import Segments, offsets_of
+from pykeen_crosse_eav.kernels.segments import SameLists, Segments, offsets_of
 from pykeen_crosse_eav.kernels.softmax import SharedNegatives, ragged_logsumexp, shared_logsumexp
 from pykeen_crosse_eav.kernels.translations import compare_translations
 
@@ -149,6 +149,13 @@ def test_ragged_on_hyperplanes(measure, dim):
         torch.randn(23, dim),
         torch.randn(11, dim),
         torch.nn.functional.normalize(torch.randn(23, dim)),
+    )
+    lists, normals = SameLists.of(torch.randint(11, (7,)), 23), torch.nn.functional.normalize(torch.randn(23, dim))
+    assert_matches(
+        lambda q, t: compare_lists(Comparison(measure, 1.5, 0.5), q, t, lists, normals.to(q)),
+        lambda q, t: plain(q, t, normals.to(q)),
+        torch.randn(23, dim),
+        torch.randn(11, dim),
     )
 
 

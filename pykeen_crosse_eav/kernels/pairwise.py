@@ -10,8 +10,8 @@ from torch import Tensor
 from . import simd
 from .comparison import ABSOLUTE, PRODUCT, SQUARE, Comparison, add_term
 from .launch import has_kernels, helper, kernel, share, with_twin
-from .ragged import ragged_gradients
-from .segments import Segments
+from .ragged import compare_ragged, gather_rows, ragged_gradients
+from .segments import SameLists, Segments
 from .simd import LANES, TILE_FITS, full_wide, join, load, quarter_totals, store
 
 Array = np.ndarray
@@ -153,3 +153,21 @@ def compare_pairwise(comparison: Comparison, queries: Tensor, candidates: Tensor
         return comparison.finish(queries @ candidates.T)
     squares = queries.square().sum(dim=1, keepdim=True) + candidates.square().sum(dim=1)
     return comparison.finish(torch.addmm(squares, queries, candidates.T, alpha=-2))
+
+
+def compare_lists(
+    comparison: Comparison, queries: Tensor, table: Tensor, lists: Segments, normals: Tensor | None = None
+) -> Tensor:
+    """Do ``compare_ragged``, in tiles where many queries have the same list."""
+    if not isinstance(lists, SameLists) or (normals is not None and comparison.term != SQUARE):
+        return compare_ragged(comparison, queries, table, lists, normals)
+    ids = lists.first
+    is_range = len(ids) and bool((ids.diff() == 1).all())  # A slice spares the copy.
+    candidates = table[int(ids[0]) : int(ids[-1]) + 1] if is_range else gather_rows(table, ids)
+    if normals is None:
+        return compare_pairwise(comparison, queries, candidates).view(-1)
+    # With h = w . c and |w| = 1, the square of q - (c - h w) is |q - c|^2 + h (2 w . q - h).
+    heights = compare_pairwise(Comparison("dot"), normals, candidates)
+    squares = compare_pairwise(Comparison("squared_l2", -1), queries, candidates)
+    squares = squares.addcmul(heights, 2 * torch.linalg.vecdot(normals, queries).unsqueeze(1) - heights)
+    return comparison.finish(squares).view(-1)

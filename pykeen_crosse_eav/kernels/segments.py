@@ -72,3 +72,20 @@ class Segments(NamedTuple):
     def to(self, device: torch.device) -> "Segments":
         """Move the lists to a device."""
         return Segments(upload(self.items, device), upload(self.offsets, device))
+
+
+class SameLists(Segments):
+    """Every row holds the same list, which a kernel then need not read anew for each."""
+
+    @classmethod
+    def of(cls, items: Tensor, rows: int) -> "SameLists":
+        """Give ``(k,)`` items to one or more rows."""
+        return cls(*Segments.from_matrix(items.expand(rows, -1)))
+
+    @property
+    def first(self) -> Tensor:
+        """The list."""
+        return self.items[: len(self.items) // (len(self.offsets) - 1)]
+
+    def through(self, mapping: Tensor) -> "SameLists":
+        return SameLists.of(mapping[self.first], len(self.offsets) - 1)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ..data.graph import Graph
 from ..data.schema import Schema
 from ..kernels.elementwise import ball_excess
-from ..kernels.ragged import compare_ragged
+from ..kernels.pairwise import compare_lists
 from ..kernels.segments import Segments
 from ..kernels.softmax import ragged_logsumexp
 from .interactions import KGEEAVInteraction, KREARInteraction
@@ -59,7 +59,7 @@ class AttributeSpace(nn.Module):
     def score(self, queries: AttributeQueries, pairs: Segments) -> Tensor:
         """Score each query against its list of pairs."""
         values = pairs.through(self.value_of_pair)
-        return compare_ragged(self.interaction.comparison, queries.images, self.values.weight, values, queries.normals)
+        return compare_lists(self.interaction.comparison, queries.images, self.values.weight, values, queries.normals)
 
     def penalty(self, queries: AttributeQueries, pairs: Tensor) -> Tensor | float:
         """Sum what holds e, e′ and these pairs' values in the unit ball, and e′ on its hyperplane."""

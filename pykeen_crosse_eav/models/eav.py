@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ..data.schema import AttributeHint, Schema
 from ..errors import require, require_counts, unknown_name
-from ..kernels.segments import Segments
+from ..kernels.segments import SameLists, Segments
 from ..memory import require_memory
 from .attributes import AttributeSpace, value_cross_entropy
 from .base import TOO_LARGE, QueryModel
@@ -153,12 +153,18 @@ class EAVModel(QueryModel):
         return self.link_space().entities.weight.new_full(shape, -torch.inf if final else _FLOOR)
 
     def _score_values(self, entities: Tensor, attributes: Tensor, values: Tensor | None, final: bool) -> Tensor:
-        """Score ``(b, k)`` entity ids as values, or all of them."""
+        """Score ``(k,)`` or ``(b, k)`` entity ids as values, or all of them."""
+        if values is not None and values.ndim == 1 and len(entities):
+            shared = self.schema.pairs_of(attributes[:1], values.unsqueeze(0))[0]
+            if (attributes == attributes[0]).all() and (shared >= 0).all():
+                scores = self.score_pairs(entities, attributes, SameLists.of(shared, len(entities)), final)
+                return scores.view(len(entities), len(values))
         if values is None:
             scores = self._filled(final, len(entities), self.num_entities)
             pairs = self.schema.domains.locate(attributes)
             places: tuple[Tensor, ...] = (pairs.rows(), self.schema.domains.items[pairs.items])
         else:
+            values = values.expand(len(entities), -1)
             found = self.schema.pairs_of(attributes, values)
             scores, pairs = self._filled(final, *values.shape), Segments.from_matrix(found).keep(found.view(-1) >= 0)
             places = (found >= 0).nonzero(as_tuple=True)
@@ -175,8 +181,7 @@ class EAVModel(QueryModel):
         scores = self._filled(final, len(values), width)
         for attribute in attributes.unique():
             rows = attributes == attribute
-            wanted = values[rows].expand(width, -1)
-            scores[rows] = self._score_values(entities, attribute.repeat(width), wanted, final).T
+            scores[rows] = self._score_values(entities, attribute.repeat(width), values[rows], final).T
         return scores
 
     def _decode(self, relations: Tensor) -> tuple[Tensor, Tensor]:
@@ -210,8 +215,7 @@ class EAVModel(QueryModel):
         def score_kind(kind: Tensor) -> Tensor:
             own = ids[kind] if ids is not None and ids.ndim == 2 else ids
             if asks_value[kind].any():
-                values = None if own is None else own.expand(int(kind.sum()), -1)
-                return self._score_values(anchors[kind], attributes[kind], values, final)
+                return self._score_values(anchors[kind], attributes[kind], own, final)
             if is_link[kind].all():
                 scores = super(EAVModel, self)._score_column(rows[kind], column, own, final)
             else:

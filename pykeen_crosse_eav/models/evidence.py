@@ -43,6 +43,11 @@ class PathEvidence:
         loops, facts = (rows[:, 1].bincount(minlength=size) for rows in (links[links[:, 0] == links[:, 2]], links))
         return self.weight * ((loops + 1) / (facts + 1)).log()
 
+    @functools.cached_property
+    def _node_of_pair(self) -> Tensor:
+        schema = self.graph.schema
+        return self.graph.tail_nodes(schema.domains.spread(schema.attribute_relations), schema.domains.items)
+
     def _follow(self, origins: Tensor, labels: Tensor, wanted: Segments | int) -> Tensor:
         paths = self.graph.paths
         return follow_rules(paths.fans, paths.stop, *self._rules, origins, labels, wanted)
@@ -58,8 +63,5 @@ class PathEvidence:
 
     def for_pairs(self, entities: Tensor, attributes: Tensor, pairs: Segments) -> Tensor:
         """Return the bonus of each listed value."""
-        relations = self.graph.schema.attribute_relations[attributes]
-        nodes = self.graph.tail_nodes(pairs.spread(relations), self.graph.schema.domains.items[pairs.items])
-        return self._bonus(
-            self._follow(entities, 2 * relations, Segments(nodes, pairs.offsets)), _VALUE_UNIT, _VALUE_FACTOR
-        )
+        labels, nodes = 2 * self.graph.schema.attribute_relations[attributes], pairs.through(self._node_of_pair)
+        return self._bonus(self._follow(entities, labels, nodes), _VALUE_UNIT, _VALUE_FACTOR)

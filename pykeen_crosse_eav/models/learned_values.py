@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from ..data.graph import Graph, as_segments, incidence
 from ..kernels.comparison import Comparison
 from ..kernels.elementwise import dropout
-from ..kernels.ragged import compare_ragged, gather_rows, weighted_sums
+from ..kernels.pairwise import compare_lists
+from ..kernels.ragged import gather_rows, weighted_sums
 from ..kernels.segments import Segments
 from .attributes import value_cross_entropy
 from .tables import Table
@@ -114,7 +115,7 @@ class LearnedValues(nn.Module):
         return dropout(nn.functional.gelu(states.add(self.asked(attributes), alpha=PACE)), _DROPOUT, self.training)
 
     def _logits(self, queries: Tensor, pairs: Segments) -> Tensor:
-        return compare_ragged(Comparison("dot", PACE), queries, self.answers.weight, pairs)
+        return compare_lists(Comparison("dot", PACE), queries, self.answers.weight, pairs)
 
     def loss(self, size: int) -> Tensor:
         """Return the summed cross-entropy of about ``size`` values, hidden from random entities."""
