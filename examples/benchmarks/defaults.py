@@ -80,7 +80,7 @@ def pipelines() -> Rows:
 
 def time_to_quality() -> Rows:
     """How soon the defaults pass the best published figures on FB24k."""
-    for epochs in (2, 3, 4):
+    for epochs in (1, 2, 3):
         result = eav.fit(load("FB24k"), epochs=epochs, stopper=None, **QUIET).result
         yield {"Epochs": epochs, **_figures(result.metric_results), "Training, s": result.train_seconds}
 

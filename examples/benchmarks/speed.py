@@ -1,6 +1,7 @@
 """Our speed beside stock PyKEEN's, in one run, at d = 100. Run it on a quiet machine."""
 
 import contextlib
+import copy
 import math
 import statistics
 import time
@@ -138,14 +139,25 @@ def _predict_seconds(model: Model, dataset: Any) -> float:
     return statistics.median(timed(predict_target, head=h, relation=r, **ask)[1] for h, r, _ in queries)
 
 
+def _without_work(model: Model) -> Model:
+    """Return a model that hands out stored scores. The time that is left is PyKEEN's own."""
+    idle, scores = copy.copy(model), torch.randn(32, model.num_entities)
+    idle.predict = lambda hrt_batch, **_: scores[: len(hrt_batch)].clone()  # type: ignore[method-assign]
+    return idle
+
+
 def ranking() -> Rows:
     """Filtered head and tail ranks of all test links, and one query through ``pykeen.predict``."""
     for name, dataset, stock, ours in _pairs():
         seconds = _stock_evaluator_seconds(stock, dataset, STOCK_FACTS)
         fast = statistics.median(timed(evaluate, ours, dataset, tasks=["link"])[1] for _ in range(3))
-        yield _row(f"{name}, EAV evaluator", seconds, fast)
-        yield _row(f"{name}, stock evaluator", seconds, _stock_evaluator_seconds(ours, dataset, 3 * STOCK_FACTS))
-        yield _row(f"{name}, `predict_target`", _predict_seconds(stock, dataset), _predict_seconds(ours, dataset))
+        yield _row(f"{name}, EAV evaluator", seconds, fast) | {"Without a model, s": ""}
+        ours_seconds, floor = (
+            _stock_evaluator_seconds(m, dataset, 3 * STOCK_FACTS) for m in (ours, _without_work(ours))
+        )
+        yield _row(f"{name}, stock evaluator", seconds, ours_seconds) | {"Without a model, s": floor}
+        *both, floor = (_predict_seconds(model, dataset) for model in (stock, ours, _without_work(ours)))
+        yield _row(f"{name}, `predict_target`", *both) | {"Without a model, s": floor}
 
 
 if __name__ == "__main__":

@@ -42,7 +42,8 @@ def share(total: int, part: int, parts: int) -> tuple[int, int]:
 @helper
 def owner(row: int, parts: int) -> int:
     """Return the thread that writes a table row. It is the same in every kernel, so the row stays in its cache."""
-    return ((row >> 3) * 157 & 255) * parts >> 8
+    # The flags of 64 rows fill one cache line, which two threads should not both write.
+    return ((row >> 6) * 157 & 255) * parts >> 8
 
 
 def is_native(*tensors: Tensor | None) -> bool:

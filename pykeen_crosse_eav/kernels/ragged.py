@@ -146,7 +146,7 @@ def _push_part(
                     slope = term_slope(term, _candidate(table, item, normals, source, height, at), slope)
                 if normals is not None:
                     slope = slope - tilts[pair] * load_wide(normals, source, at, dim - at)
-                store(to_table, item, at, dim - at, load_wide(to_table, item, at, dim - at) + weights[pair] * slope)
+                simd.add_wide(to_table, item, at, weights[pair] * slope)
 
 
 @with_twin("push")

@@ -262,6 +262,24 @@ def prefetch_row(array: np.ndarray, row: int) -> None:
 
 
 @intrinsic
+def _first_quarter(typing: Any, wide: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _shuffle(builder, values[0], values[0], list(range(LANES)))
+
+    return Vector(LANES)(wide), generate
+
+
+@helper
+def add_wide(array: np.ndarray, row: int, at: int, wide: Any) -> None:
+    """Add a wide vector to ``array[row, at:]``, as far as the row goes."""
+    count = array.shape[1] - at
+    if count <= LANES:
+        store(array, row, at, count, load(array, row, at, count) + _first_quarter(wide))
+    else:
+        store(array, row, at, count, load_wide(array, row, at, count) + wide)
+
+
+@intrinsic
 def join(typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
     """Make one wide vector of four narrow ones."""
 

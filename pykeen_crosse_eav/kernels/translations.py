@@ -19,7 +19,7 @@ from .comparison import Comparison
 from .gradients import gradient_target
 from .launch import helper, kernel, owner, share
 from .ragged import check_rows
-from .simd import WIDE, full_wide, load_wide, prefetch_row, store
+from .simd import WIDE, add_wide, full_wide, load_wide, prefetch_row
 
 Array = np.ndarray
 _AHEAD = 2
@@ -27,29 +27,40 @@ _AHEAD = 2
 
 @helper
 def _sum_variants(
-    table: Array, ids: Array, start: int, stop: int, sign: float, others: Any, at: int, sums: Array, signs: Array
-) -> None:
-    for place in range(start, stop):
-        difference = others + sign * load_wide(table, ids[place], at, table.shape[1] - at)
-        sums[place - 2] += simd.total(simd.absolute(difference))
-        signs[place - 2] = simd.sign_bits(difference)
+    table: Array, ids: Array, start: int, stop: int, sign: float, others: Any, at: int, count: int, sums: Array,
+    signs: Array,
+) -> None:  # fmt: skip
+    for place in range(np.uint64(start), np.uint64(stop)):  # Unsigned indexes spare the check for negative ones.
+        difference = others + sign * load_wide(table, ids[place], at, count)
+        sums[place - np.uint64(2)] += simd.total(simd.absolute(difference))
+        signs[place - np.uint64(2)] = simd.sign_bits(difference)
+
+
+@helper
+def _sum_strip(
+    entities: Array, relations: Array, ids: Array, bounds: Array, at: int, count: int, sums: Array, squares: Array,
+    signs: Array,
+) -> None:  # fmt: skip
+    h, t = load_wide(entities, ids[0], at, count), load_wide(entities, ids[2], at, count)
+    r = load_wide(relations, ids[1], at, count)
+    squares[0] += simd.total(h * h)
+    squares[1] += simd.total(r * r)
+    squares[2] += simd.total(t * t)
+    _sum_variants(entities, ids, 2, 3, -1.0, h + r, at, count, sums, signs)
+    _sum_variants(entities, ids, bounds[0], bounds[1], 1.0, r - t, at, count, sums, signs)
+    _sum_variants(relations, ids, bounds[1], bounds[2], 1.0, h - t, at, count, sums, signs)
+    _sum_variants(entities, ids, bounds[2], bounds[3], -1.0, h + r, at, count, sums, signs)
 
 
 @helper
 def _sum_row(
     entities: Array, relations: Array, ids: Array, bounds: Array, sums: Array, squares: Array, signs: Array
 ) -> None:
-    for strip in range(len(signs)):
-        at, count = strip * WIDE, entities.shape[1] - strip * WIDE
-        h, t = load_wide(entities, ids[0], at, count), load_wide(entities, ids[2], at, count)
-        r = load_wide(relations, ids[1], at, count)
-        squares[0] += simd.total(h * h)
-        squares[1] += simd.total(r * r)
-        squares[2] += simd.total(t * t)
-        _sum_variants(entities, ids, 2, 3, -1.0, h + r, at, sums, signs[strip])
-        _sum_variants(entities, ids, bounds[0], bounds[1], 1.0, r - t, at, sums, signs[strip])
-        _sum_variants(relations, ids, bounds[1], bounds[2], 1.0, h - t, at, sums, signs[strip])
-        _sum_variants(entities, ids, bounds[2], bounds[3], -1.0, h + r, at, sums, signs[strip])
+    strips, rest = divmod(entities.shape[1], WIDE)
+    for strip in range(strips):  # With a constant count, no load needs a mask or a branch.
+        _sum_strip(entities, relations, ids, bounds, strip * WIDE, WIDE, sums, squares, signs[strip])
+    if rest:
+        _sum_strip(entities, relations, ids, bounds, strips * WIDE, rest, sums, squares, signs[strips])
 
 
 @helper
@@ -72,7 +83,7 @@ def _sum(
 
 @helper
 def _signed_total(total: Any, signs: Array, weights: Array, start: int, stop: int) -> Any:
-    for place in range(start, stop):
+    for place in range(np.uint64(start), np.uint64(stop)):
         total = total + simd.with_signs(weights[place], signs[place])
     return total
 
@@ -92,13 +103,14 @@ def _push_column(
         prefetch_row(gradient, ahead)
         prefetch_row(table, ahead)
         item = ids[row, column]
-        touched[item] = True
+        if not touched[item]:  # A write would take the line from the other thread.
+            touched[item] = True
         for strip in range(signs.shape[1]):
             at = strip * WIDE
             total = _signed_total(full_wide(0), signs[row, strip], weights[row], 0, start - 2)
             total = _signed_total(total, signs[row, strip], weights[row], stop - 2, weights.shape[1])
             change = sign * total + 2 * square_weights[row, column] * load_wide(table, item, at, dim - at)
-            store(gradient, item, at, dim - at, load_wide(gradient, item, at, dim - at) + change)
+            add_wide(gradient, item, at, change)
     queued = 0
     for row in range(len(ids)):
         for place in range(start, stop):
@@ -111,8 +123,7 @@ def _push_column(
         if not touched[item]:
             touched[item] = True
         for strip in range(signs.shape[1]):
-            at, change = strip * WIDE, simd.with_signs(weight, signs[row, strip, place - 2])
-            store(gradient, item, at, dim - at, load_wide(gradient, item, at, dim - at) + change)
+            add_wide(gradient, item, strip * WIDE, simd.with_signs(weight, signs[row, strip, place - 2]))
 
 
 @kernel
