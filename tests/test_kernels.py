@@ -237,7 +237,8 @@ def test_dropout_keeps_the_mean_and_reuses_its_mask():
     assert float((out == 0).float().mean()) == pytest.approx(0.3, abs=0.01)
     assert float(out.detach().mean()) == pytest.approx(1, abs=0.01)
     assert torch.equal(inputs.grad, out)
-    assert not torch.equal(out, dropout(inputs, 0.3, training=True))
+    masks = torch.stack([out, out.roll(1), out.roll(1, dims=0), dropout(inputs, 0.3, training=True)]).flatten(1)
+    assert (masks.corrcoef() - torch.eye(4)).abs().max() < 0.015
     assert torch.equal(dropout(inputs, 0.3, training=False), inputs)
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from . import simd
 from .comparison import Comparison
-from .draws import draw_seed, random_bits
+from .draws import draw_seed
 from .launch import helper, is_native, kernel, share
 from .ragged import compare_ragged, gather_rows
 from .segments import Segments
@@ -18,14 +18,23 @@ from .simd import LANES, full, load
 Array = np.ndarray
 
 
+@helper
+def _mixed(index: int, low: np.uint32, high: np.uint32) -> np.uint32:
+    """Hash an index under two keys, in 32 bits, which vector units multiply. The constants are Wellons's lowbias32."""
+    bits = np.uint32(np.uint32(index) + low)
+    bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(16))) * np.uint32(0x7FEB352D))
+    bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(15)) ^ high) * np.uint32(0x846CA68B))
+    return np.uint32(bits ^ (bits >> np.uint32(16)))
+
+
 @kernel
 def _drop(parts: int, seed: int, rate: float, inputs: Array, out: Array) -> None:
-    threshold, scale = np.uint64(rate * 2.0**64), np.float32(1 / (1 - rate))
+    threshold, scale = np.uint32(rate * (2.0**32 - 1)), np.float32(1 / (1 - rate))
     for part in prange(parts):
-        first, last = share(len(inputs), part, parts)
+        (first, last), low, high = share(len(inputs), part, parts), np.uint32(seed), np.uint32(seed >> 30)
         source, target = inputs[first:last], out[first:last]
         for i in range(len(source)):
-            target[i] = source[i] * (scale if random_bits(seed, first + i) >= threshold else np.float32(0))
+            target[i] = source[i] * (scale if _mixed(first + i, low, high) >= threshold else np.float32(0))
 
 
 def _dropped(seed: int, rate: float, inputs: Tensor) -> Tensor:
