@@ -47,12 +47,13 @@ def merge_spellings(facts: pd.DataFrame, account: Account, references: Collectio
     is_cell = facts["cell"].to_numpy()
     _apply(facts, np.ones(len(facts), dtype=bool), "relation", _merged(facts["relation"]), account)
     refers = facts["relation"].isin(references).to_numpy() & is_cell
-    ends = pd.concat([facts["head"], facts["tail"][~is_cell]])
-    alike = _merged(ends, _plain_form) if any(_plain_form(label) != label for label in ends.unique()) else {}
+    heads, alike = facts["head"].unique(), {}
+    if any(_plain_form(label) != label for label in {*heads, *facts["tail"][~is_cell].unique()}):
+        alike = _merged(pd.concat([facts["head"], facts["tail"][~is_cell]]), _plain_form)
     if alike:
         _apply(facts, facts["head"].isin(alike).to_numpy(), "head", alike, account)
         facts["tail"] = facts["tail"].map(alike).fillna(facts["tail"]).astype(object)
-    heads = facts["head"].unique()
+        heads = facts["head"].unique()
     is_value = ~refers & (is_cell | ~facts["tail"].isin(heads).to_numpy())
     # Where the heads differ by case alone, the tails of triples are taken to be such ids too.
     if len(set(map(str.casefold, heads))) < len(heads):

@@ -132,6 +132,8 @@ def read_dataset(
         raise InputError("No fact is left to learn from.\n" + str(account))
 
     entities, relations, ids = _number(facts, declared)
+    # To reorder labels is slow, and only the cutting of ranges reads them again.
+    facts = facts.drop(columns=["source", "line", *([] if scales else ["head", "tail"])])
     facts, ids = _drop_repeats(facts, ids, account)
     facts["part"] = _split(facts, ids, given, split, seed, account)
     scales = cut_ranges(facts, scales, account)
@@ -254,8 +256,9 @@ def _number(facts: pd.DataFrame, declared: Declaration) -> tuple[list[str], list
 def _drop_repeats(facts: pd.DataFrame, ids: np.ndarray, account: Account) -> tuple[pd.DataFrame, np.ndarray]:
     """Sort the facts, and keep each once. One that two parts share stays in the later, so that training lacks it."""
     part = facts["part"].to_numpy()
-    order = np.lexsort((-part, ids[:, 2], ids[:, 0] * (ids[:, 1].max() + 1) + ids[:, 1]))
-    is_first = np.concatenate([[True], np.diff(ids[order], axis=0).any(axis=1)])
+    keys = np.ravel_multi_index((*ids.T, 2 - part), (*ids.max(axis=0) + 1, 3))
+    order = np.argsort(keys)
+    is_first = np.diff(keys[order] // 3, prepend=-1) != 0
     if not is_first.all():
         shared = int((~is_first[1:] & (np.diff(part[order]) != 0)).sum())
         where = f" {shared:,} stood in two parts, and now stand in the later one alone." if shared else ""

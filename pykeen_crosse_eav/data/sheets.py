@@ -30,7 +30,7 @@ Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 #: The limits of one file, unpacked. Each is about forty million triples.
 MAX_BYTES, MAX_CELLS = 2**31, 2**27
 #: The memory that a cell takes at the peak of reading.
-_BYTES_PER_CELL = 100
+_BYTES_PER_CELL = 120
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _SEPARATORS = ("\t", ",", ";", "|", " ")
 _SAMPLE, _CHUNK = 200, 1024
