@@ -1,5 +1,6 @@
 """Errors that name their cause."""
 
+import bisect
 import difflib
 import math
 from collections.abc import Collection, Mapping
@@ -14,12 +15,23 @@ class NaNScoreError(RuntimeError):
     """A model scored NaN. As a RuntimeError it fails one trial of an HPO study, and not the study."""
 
 
+def _neighbours(name: str, choices: Collection[str], reach: int = 2000) -> set[str]:
+    """Return the choices that start or end most like a name. To compare it with a million would take a minute."""
+    found = set()
+    for way in (1, -1):
+        ordered = sorted(choice[::way] for choice in choices)
+        place = bisect.bisect(ordered, name[::way])
+        found |= {choice[::way] for choice in ordered[max(0, place - reach) : place + reach]}
+    return found
+
+
 def unknown_name(kind: str, name: object, choices: Collection[str]) -> InputError:
     """Describe a name that is not among the choices, with the nearest ones."""
     if len(choices) <= 8:
         return InputError(f"Unknown {kind} {name!r}. Choose from: {', '.join(map(repr, choices))}.")
     by_lower = {choice.lower(): choice for choice in choices}
-    nearest = [by_lower[match] for match in difflib.get_close_matches(str(name).lower(), by_lower, cutoff=0.5)]
+    lower = str(name).lower()
+    nearest = [by_lower[match] for match in difflib.get_close_matches(lower, _neighbours(lower, by_lower), cutoff=0.5)]
     return InputError(f"Unknown {kind} {name!r}." + (f" Nearest: {', '.join(map(repr, nearest))}." if nearest else ""))
 
 

@@ -12,7 +12,7 @@ import pykeen_crosse_eav as eav
 from pykeen_crosse_eav.answers.calibration import Curve
 from pykeen_crosse_eav.answers.scoring import Scored
 from pykeen_crosse_eav.data.factories import Declaration, EAVDataset
-from pykeen_crosse_eav.errors import InputError
+from pykeen_crosse_eav.errors import InputError, unknown_name
 from pykeen_crosse_eav.report import calibration_errors, reliability
 
 COLUMNS = ["head", "relation", "tail", "score", "probability"]
@@ -254,3 +254,8 @@ def test_the_report_keeps_labels_as_text(staff):
     assert page.count("<svg") == 3
     assert "<b>" not in page
     assert "<script" not in page
+
+
+@pytest.mark.parametrize("typed", ["Xerson 31415", "Person 3141x5"])
+def test_a_misspelt_label_is_found_among_many(typed):
+    assert "Nearest: 'Person 31415'" in str(unknown_name("entity", typed, [f"Person {i}" for i in range(50_000)]))

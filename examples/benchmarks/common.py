@@ -25,7 +25,7 @@ import pykeen_crosse_eav as eav
 
 Row = dict[str, Any]
 Rows = Iterator[Row]
-QUIET = {"use_tqdm": False, "device": "cpu"}
+QUIET = {"use_tqdm": False, "device": os.environ.get("BENCHMARK_DEVICE", "cpu")}
 _ARCHIVES = {"FB15k-237": "FB15k-237.tar.gz", "WN18RR": "WN18RR.tar.gz", "WN18": "WN18-openke.tar.gz"}
 
 logging.disable(logging.WARNING)
@@ -116,7 +116,9 @@ def main(*benchmarks: Callable[[], Rows]) -> None:
     parser.add_argument("names", nargs="+", choices=named)
     parser.add_argument("--data", default="../shared/data", help="the folder with the datasets' archives")
     parser.add_argument("--models", default="build/models", help="where trained models are kept between benchmarks")
+    parser.add_argument("--device", default="cpu", help="where models train and rank")
     arguments = parser.parse_args()
+    os.environ["BENCHMARK_DEVICE"] = QUIET["device"] = arguments.device
     os.environ.update(BENCHMARK_DATA=arguments.data, BENCHMARK_MODELS=arguments.models)
     for name in arguments.names:
         rows = []

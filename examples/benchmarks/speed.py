@@ -118,7 +118,8 @@ def _pairs() -> list[tuple[str, Any, Model, Model]]:
         dataset = load(data, create_inverse_triples=name == "CrossE")
         common = {"triples_factory": dataset.training, "random_seed": 0}
         stock = model_resolver.make(name, _stock(name, 1, 1)["model_kwargs"] | common)
-        pairs.append((name, dataset, stock, eav.FastCrossE(**common) if ours is None else eav.KGEEAV(**common, **ours)))
+        model = eav.FastCrossE(**common) if ours is None else eav.KGEEAV(**common, **ours)
+        pairs.append((name, dataset, stock.to(QUIET["device"]), model.to(QUIET["device"])))
     return pairs
 
 
@@ -141,7 +142,7 @@ def _predict_seconds(model: Model, dataset: Any) -> float:
 
 def _without_work(model: Model) -> Model:
     """Return a model that hands out stored scores. The time that is left is PyKEEN's own."""
-    idle, scores = copy.copy(model), torch.randn(32, model.num_entities)
+    idle, scores = copy.copy(model), torch.randn(32, model.num_entities, device=model.device)
     idle.predict = lambda hrt_batch, **_: scores[: len(hrt_batch)].clone()  # type: ignore[method-assign]
     return idle
 

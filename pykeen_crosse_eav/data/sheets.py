@@ -21,7 +21,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet
 
 from ..errors import InputError
 from ..memory import require_memory
@@ -210,9 +209,21 @@ def _from_frame(name: str, frame: pd.DataFrame) -> Sheet:
     for place in range(frame.shape[1]):
         column = frame.iloc[:, place]
         # Any object may stand in a column of objects, where 1 would equal True and a list has no hash.
-        codes, distinct = (slice(None, -1), column) if column.dtype == object else column.factorize()
+        is_mixed = column.dtype.kind == "O" and not isinstance(column.dtype, pd.StringDtype)
+        codes, distinct = (slice(None, -1), column) if is_mixed else column.factorize()
         cells[named:, place] = np.fromiter(map(as_text, [*distinct.tolist(), ""]), object)[codes]
     return Sheet.of_cells(name, cells.ravel(), np.full(len(cells), frame.shape[1]), has_header=named)
+
+
+def _read_parquet(path: pathlib.Path) -> Sheet:
+    import pyarrow.parquet
+
+    with naming_faults(path):
+        shapes = map(pyarrow.parquet.read_metadata, sorted(path.rglob("*.parquet")) if path.is_dir() else [path])
+        groups = [shape.row_group(place) for shape in shapes for place in range(shape.num_row_groups)]
+        cells = sum(group.column(place).num_values for group in groups for place in range(group.num_columns))
+        check_size(path, sum(group.total_byte_size for group in groups), cells)
+        return _from_frame(str(path), pd.read_parquet(path, dtype_backend="numpy_nullable"))
 
 
 def open_workbook(path: pathlib.Path, **options: Any) -> Any:
@@ -255,13 +266,7 @@ def read_sheet(
         return _from_frame("The DataFrame", source)
     path = pathlib.Path(source).expanduser()
     if suffix_of(path) in (".parquet", ".pq"):
-        with naming_faults(path):
-            if path.is_file():
-                shape = pyarrow.parquet.read_metadata(path)
-                groups = [shape.row_group(place) for place in range(shape.num_row_groups)]
-                cells = sum(group.column(place).num_values for group in groups for place in range(shape.num_columns))
-                check_size(path, sum(group.total_byte_size for group in groups), cells)
-            return _from_frame(str(path), pd.read_parquet(path, dtype_backend="numpy_nullable"))
+        return _read_parquet(path)
     if suffix_of(path) in (".xlsx", ".xlsm"):
         return _read_workbook(path, worksheet)
     if separator is not None and len(separator) != 1:

@@ -13,7 +13,7 @@ from ..kernels.comparison import Comparison
 from ..kernels.elementwise import dropout
 from ..kernels.pairwise import compare_lists
 from ..kernels.ragged import gather_rows, weighted_sums
-from ..kernels.segments import Segments
+from ..kernels.segments import SameLists, Segments
 from .attributes import value_cross_entropy
 from .tables import Table
 
@@ -130,10 +130,11 @@ class LearnedValues(nn.Module):
         return value_cross_entropy(self.graph, facts, functools.partial(self._logits, queries), _MAX_RIVALS)
 
     def score_without(self, facts: Tensor) -> Tensor:
-        """Score the whole domain of each (entity, attribute, pair) training fact, with that fact hidden."""
+        """Score the whole domain for (entity, attribute, pair) training facts of one attribute, each of them hidden."""
         held = self.graph.held.select(facts[:, 0])
         states = self._states(facts[:, 0], held.keep(held.items != held.spread(facts[:, 2])))
-        return self._logits(self._queries(states, facts[:, 1]), self.graph.schema.domains.locate(facts[:, 1]))
+        pairs = SameLists.of(self.graph.schema.domains.locate(facts[:1, 1]).items, len(facts))
+        return self._logits(self._queries(states, facts[:, 1]), pairs)
 
     def adjust(self, scores: Tensor, entities: Tensor, attributes: Tensor, pairs: Segments) -> Tensor:
         """Return the weighted mean of the embeddings' scores and the network's."""

@@ -168,7 +168,7 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
             width + 20 * dim
         )
         advice = "Lower embedding_dim." if weights > step / 2 else "Lower batch_size or num_negatives."
-        require_memory(16 * weights + 8 * int(step) + 300 * factory.num_triples, "Training", advice, self.device)
+        require_memory(16 * weights + 8 * int(step) + 500 * factory.num_triples, "Training", advice, self.device)
         warm, graph = self.settings.warm_start_epochs, self.model.graph
         require(not warm or self.model.interaction.starts_as is not None, "warm_start_epochs", warm, "0 without TransR")
         if not all(map(torch.equal, self.model.schema.split(factory.mapped_triples), (graph.links, graph.facts))):
