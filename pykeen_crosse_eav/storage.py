@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import inspect
 import json
 import os
 import pathlib
@@ -109,7 +108,8 @@ def save(stored: Stored, path: str | os.PathLike[str], overwrite: bool = False) 
     folder = pathlib.Path(path).expanduser()
     check_destination(folder, overwrite)
     index = _describe(stored)
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in stored.model.state_dict().items()}
+    state = stored.model.state_dict()  # A regularizer belongs to training, and a loaded model has none.
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in state.items() if ".regularizer." not in name}
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise InputError("The model's weights hold NaN or infinity, so it was not saved. Lower the learning rate.")
     tensors[_FACTS] = stored.training.mapped_triples.contiguous()
@@ -156,7 +156,8 @@ def load(path: str | os.PathLike[str], device: str | torch.device = "cpu") -> St
         model_class = model_resolver.lookup(index["model"])
         if not issubclass(model_class, QueryModel):
             raise ValueError(f"{index['model']} is none of the plugin's models")
-        if strange := set(index["arguments"]) - _plain_arguments(model_class):
+        # The arguments of training can name classes that download or read files.
+        if strange := set(index["arguments"]) - model_class.argument_names():
             raise ValueError(f"its arguments {sorted(strange)} are none of the model's")
         model = remake(model_class, index["arguments"], training)
         model.load_state_dict(tensors)
@@ -165,12 +166,6 @@ def load(path: str | os.PathLike[str], device: str | torch.device = "cpu") -> St
     except (OSError, ValueError, LookupError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
         raise InputError(f"The model in {folder} is damaged: {error}.") from error
     return Stored(model.to(device), training, index["notes"])
-
-
-def _plain_arguments(model_class: type[QueryModel]) -> set[str]:
-    """Return what a folder may set. PyKEEN's other arguments can name classes that download or read files."""
-    own = (cls for cls in model_class.__mro__ if issubclass(cls, QueryModel))
-    return {name for cls in own for name in inspect.signature(cls.__init__).parameters} | {"predict_with_sigmoid"}
 
 
 def remake(model_class: type[QueryModel], arguments: dict[str, Any], training: CoreTriplesFactory) -> QueryModel:

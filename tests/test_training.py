@@ -3,6 +3,7 @@ import copy
 import pytest
 import torch
 from helpers import QUIET, dataset_of, scramble, toy
+from pykeen.nn.init import PretrainedInitializer
 from pykeen.pipeline import pipeline, pipeline_from_config
 from pykeen.trackers import PythonResultTracker
 from pykeen.training import NonFiniteLossError
@@ -213,6 +214,20 @@ def test_links_that_share_their_query_have_the_loss_of_each_alone(link):
         torch.manual_seed(0)  # CrossE samples its relations.
         outcomes.append([loss := objective(batch), *torch.autograd.grad(loss, model.link_space().entities.weight)])
     torch.testing.assert_close(*outcomes)
+
+
+def test_a_regularizer_and_an_initializer_of_pykeens(tmp_path):
+    shrunk, plain = run(regularizer="lp", regularizer_kwargs={"weight": 50.0}), run()
+    assert (
+        shrunk.model.entity_representations[0].weight.norm() < 0.8 * plain.model.entity_representations[0].weight.norm()
+    )
+    eav.Predictor.from_result(shrunk).save(tmp_path)
+    assert torch.equal(eav.load(tmp_path).model.entity_representations[0](), shrunk.model.entity_representations[0]())
+    start = PretrainedInitializer(torch.randn(SMALL.num_entities, 8))
+    frozen = run(model_kwargs={"entity_initializer": start}, optimizer_kwargs={"lr": 0.0})
+    assert torch.equal(frozen.model.entity_representations[0].weight, start.tensor)
+    with pytest.raises(InputError, match=r"argument of KGEEAV 'embeding_dim'\. Nearest: 'embedding_dim'"):
+        run(model_kwargs={"embeding_dim": 8})
 
 
 def test_divergence_stops_with_advice():

@@ -1,5 +1,6 @@
 """PyKEEN's model interface, on top of one method that scores candidates for a column of a triple."""
 
+import inspect
 from typing import Any, ClassVar, Self
 
 import torch
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from ..data.graph import Graph
 from ..data.schema import Schema
-from ..errors import require, require_counts, require_numbers
+from ..errors import require, require_counts, require_numbers, unknown_name
 from ..memory import require_memory
 from .evidence import PathEvidence
 from .interactions import LinkInteraction
@@ -21,7 +22,8 @@ from .links import HEAD, RELATION, TAIL, LinkBatch, LinkSpace
 from .tables import Table, initialised
 
 TOO_LARGE = ("The model", "Lower embedding_dim or value_dim.")
-_OF_TRAINING = ("triples_factory", "random_seed", "loss", "loss_kwargs", "regularizer", "regularizer_kwargs")
+_OF_TRAINING = {"triples_factory", "random_seed", "loss", "loss_kwargs", "regularizer", "regularizer_kwargs"}
+_OF_TRAINING |= {"entity_initializer", "entity_initializer_kwargs"}
 
 
 class QueryModel(ERModel):
@@ -38,10 +40,19 @@ class QueryModel(ERModel):
     arguments: dict[str, Any]
 
     def __new__(cls, **kwargs: Any) -> Self:
-        """Note the arguments."""
+        """Note the arguments, and name any that the model does not take."""
+        for name in kwargs.keys() - (known := cls.argument_names() | _OF_TRAINING):
+            raise unknown_name(f"argument of {cls.__name__}", name, known)
         model = super().__new__(cls)
         model.arguments = {name: value for name, value in kwargs.items() if name not in _OF_TRAINING}
         return model
+
+    @classmethod
+    def argument_names(cls) -> set[str]:
+        """Return the arguments that describe the model, and not its facts or its training."""
+        own = (base for base in cls.__mro__ if issubclass(base, QueryModel))
+        names = {name for base in own for name in inspect.signature(base.__init__).parameters}
+        return names - {"self", "kwargs", "schema", "interaction"} - _OF_TRAINING | {"predict_with_sigmoid"}
 
     def __init__(
         self,
@@ -56,6 +67,8 @@ class QueryModel(ERModel):
         learned_correlations: bool = False,
         regularizer: HintOrType[Regularizer] = None,
         regularizer_kwargs: OptionalKwargs = None,
+        entity_initializer: Any = None,
+        entity_initializer_kwargs: OptionalKwargs = None,
         **kwargs: Any,
     ) -> None:
         """Make the model.
@@ -65,6 +78,7 @@ class QueryModel(ERModel):
         :param path_weight: the weight of :class:`PathEvidence` in the final scores. 1 suits a softmax.
         :param learned_correlations: add our :class:`LearnedRelations` to the final score of relations.
         :param regularizer: a PyKEEN regularizer for the entity and relation vectors of each batch.
+        :param entity_initializer: one of PyKEEN's, in place of the interaction's own.
         """
         require_counts(embedding_dim=embedding_dim)
         require_numbers(constraint_weight=constraint_weight, cubic_weight=cubic_weight, path_weight=path_weight)
@@ -83,7 +97,8 @@ class QueryModel(ERModel):
             entity_representations=Table,
             entity_representations_kwargs={
                 "shape": embedding_dim,
-                "initializer": interaction.entity_initializer,
+                "initializer": entity_initializer or interaction.entity_initializer,
+                "initializer_kwargs": entity_initializer_kwargs,
                 **shared,
             },
             relation_representations=[Table] * len(interaction.relation_shape),

@@ -300,7 +300,7 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
         return batch.size
 
     def _process_batch(self, batch: EAVBatch, start: int, stop: int, *_: Any, **__: Any) -> Tensor:
-        return self.objective(batch.part(start, stop)) / self._mean_size
+        return self.objective(batch.part(start, stop)).sum() / self._mean_size  # A regularizer adds a dimension.
 
     def _slice_size_search(self, **kwargs: Any) -> int:
         raise MemoryError("Not even one row fits in memory. Lower embedding_dim or num_negatives.")
