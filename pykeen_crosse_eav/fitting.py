@@ -45,7 +45,10 @@ def _check_seed(config: Mapping[str, Any]) -> None:
     path = pathlib.Path(
         training.get("checkpoint_directory") or PYKEEN_CHECKPOINTS, training.get("checkpoint_name") or ""
     )
-    if path.is_file() and (then := torch.load(path, weights_only=False)["random_seed"]) != config["random_seed"]:
+    if not path.is_file():
+        return
+    then = torch.load(path, weights_only=False, mmap=True)["random_seed"]  # Mapped, the weights are not read.
+    if then != config["random_seed"]:
         raise InputError(
             f"The checkpoint {path} is of another run: seed was {then} and is {config['random_seed']}. Undo that, or "
             "name another."

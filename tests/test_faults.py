@@ -195,6 +195,15 @@ def test_input_past_the_limits_is_refused_under_a_cap_on_memory_and_time(tmp_pat
     assert exit_code(start(refuse)) == 0
 
 
+def test_a_pipe_is_counted_as_it_comes(tmp_path, monkeypatch):
+    monkeypatch.setattr(sheets, "MAX_BYTES", 1000)
+    os.mkfifo(pipe := tmp_path / "facts.csv")
+    writer = start(lambda: pipe.write_text("a,r,b\n" * 1000))
+    with pytest.raises(InputError, match="too large"):
+        eav.read_dataset(pipe)
+    assert exit_code(writer) == 0
+
+
 def test_a_file_past_the_memory_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("pykeen_crosse_eav.memory.memory_limit", lambda device: 10**4)
     (tmp_path / "facts.csv").write_text("a,r,b\n" * 100)

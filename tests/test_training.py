@@ -192,6 +192,12 @@ def test_a_changed_run_is_named_and_not_resumed(tmp_path, changes, named):
         run(**merged(checkpoint, changes))
 
 
+def test_an_argument_spelt_out_as_none_is_no_change(tmp_path):
+    checkpoint = {"checkpoint_name": "run.pt", "checkpoint_directory": tmp_path}
+    first = run(training_kwargs=checkpoint)
+    assert_same_weights(run(training_kwargs=checkpoint | {"gradient_clipping_max_norm": None}), first)
+
+
 def test_another_seed_is_named_and_not_resumed(tmp_path):
     options = {"training_kwargs": {"checkpoint_name": "run.pt", "checkpoint_directory": tmp_path}, **QUIET}
     eav.fit(SMALL, epochs=1, **options)

@@ -29,7 +29,10 @@ def remove_drafts(folder: pathlib.Path, name: str) -> None:
     """Delete what killed processes left of the files or folders whose names match a pattern."""
     for draft in folder.iterdir():
         if re.fullmatch(rf"\.{name}\.[0-9a-f]{{32}}", draft.name):
-            shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
+            if draft.is_dir():
+                shutil.rmtree(draft)
+            else:
+                draft.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

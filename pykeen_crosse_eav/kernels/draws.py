@@ -165,13 +165,15 @@ class UnknownSampler(NamedTuple):
     def draw(self, firsts: Tensor, seconds: Tensor, draws: int, device: torch.device = CPU) -> tuple[Tensor, Tensor]:
         """Draw ``(rows, draws)`` items uniformly on a device, and tell on the CPU which rows had any to draw from."""
         if device != CPU:
-            return self.draw_in_torch(firsts, seconds, draws, device)
+            return self._draw_in_torch(firsts, seconds, draws, device)
         drawn, possible = torch.empty(len(firsts), draws, dtype=torch.long), torch.empty(len(firsts), dtype=torch.bool)
         queries = (firsts.contiguous(), seconds.contiguous())
         _draw(draw_seed(), *self.seconds, self.answers, self.sieve, *queries, *self.pools, drawn, possible)
         return drawn, possible
 
-    def draw_in_torch(self, firsts: Tensor, seconds: Tensor, draws: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    def _draw_in_torch(
+        self, firsts: Tensor, seconds: Tensor, draws: int, device: torch.device
+    ) -> tuple[Tensor, Tensor]:
         """Do :meth:`draw` with torch's operations."""
         known = Known(self.answers, *equal_ranges(self.seconds, firsts, seconds))
         own = seconds if len(self.pools.offsets) > 2 else torch.zeros_like(seconds)

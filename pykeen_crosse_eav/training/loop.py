@@ -49,7 +49,8 @@ def _digest(triples: Tensor) -> str:
 
 def _steering(kwargs: dict[str, Any]) -> dict[str, Any]:
     """Return those of PyKEEN's arguments that change the result. It would resume with the stopper's old settings."""
-    found = {name: value for name, value in kwargs.items() if name.startswith(("gradient_clipping", "sub_batch"))}
+    given = {name: value for name, value in kwargs.items() if value is not None}
+    found = {name: value for name, value in given.items() if name.startswith(("gradient_clipping", "sub_batch"))}
     if isinstance(stopper := kwargs.get("stopper"), EarlyStopper):
         names = ("metric", "frequency", "patience", "relative_delta", "larger_is_better")
         found |= {f"stopper.{name}": getattr(stopper, name) for name in names}
@@ -275,7 +276,8 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
             if backward:
                 loss.backward()
             total += loss.detach()
-            if any(type(callback).on_batch is not TrainingCallback.on_batch for callback in callbacks.callbacks):
+            # To read a GPU's loss is to wait for it, so there it is read only for a callback that wants it.
+            if loss.is_cpu or any(type(c).on_batch is not TrainingCallback.on_batch for c in callbacks.callbacks):
                 callbacks.on_batch(epoch=epoch, batch=batch, batch_loss=loss.item())
         return total
 

@@ -13,10 +13,10 @@ from ..kernels.segments import Segments, offsets_of
 from ..kernels.softmax import SharedNegatives, has_fast_bfloat16, masked_logsumexp, shared_logsumexp
 from ..models.attributes import AttributeQueries, value_cross_entropy
 from ..models.base import QueryModel
-from ..models.links import HEAD, RELATION, TAIL, LinkBatch, with_truths
+from ..models.links import HEAD, RELATION, TAIL, TARGETS, LinkBatch, with_truths
 from .batches import EAVBatch
 from .negatives import SharedSampler
-from .settings import COLUMNS, Settings
+from .settings import Settings
 
 
 class Objective(ABC):
@@ -30,8 +30,8 @@ class Objective(ABC):
     def __init__(self, model: QueryModel, settings: Settings) -> None:
         self.model: Any = model
         self.graph, self.settings, self.space = model.graph, settings, model.link_space()
-        default_targets = COLUMNS[1:] if model.use_inverse_triples else COLUMNS
-        self.columns = sorted({COLUMNS.index(target) for target in settings.targets or default_targets})
+        default_targets = TARGETS[1:] if model.use_inverse_triples else TARGETS
+        self.columns = sorted({TARGETS.index(target) for target in settings.targets or default_targets})
         negatives = settings.num_negatives or self.default_negatives
         self.num_negatives = model.num_entities if negatives == "all" else int(negatives)
         self.num_value_negatives = settings.num_value_negatives or self.default_value_negatives

@@ -4,8 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from ..errors import require, require_counts, require_numbers
-
-COLUMNS = ("head", "relation", "tail")
+from ..models.links import TARGETS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,8 +40,8 @@ class Settings:
         if self.num_value_negatives is not None:
             require_counts(num_value_negatives=self.num_value_negatives)
         if self.targets is not None:
-            fits = len(self.targets) > 0 and set(self.targets) <= set(COLUMNS)
-            require(fits, "targets", self.targets, f"a list of one or more of {COLUMNS}")
+            fits = len(self.targets) > 0 and set(self.targets) <= set(TARGETS)
+            require(fits, "targets", self.targets, f"a list of one or more of {TARGETS}")
         require_numbers(attribute_weight=self.attribute_weight, relation_weight=self.relation_weight)
         require_numbers(above=True, attribute_share=self.attribute_share)
         require(self.attribute_share <= 1, "attribute_share", self.attribute_share, "at most 1")
