@@ -75,6 +75,22 @@ def test_version_1_opens_whole():
     assert predictor.explain("p0", "age", 21).paths
 
 
+@pytest.mark.parametrize("kind", ["default", "table", "fastcrosse", "transr-ac-cra", "default-ac-cra"])
+def test_each_kind_of_version_1_model_answers_as_it_did(kind, tmp_path):
+    expected = json.loads((VERSION_1 / kind / "answers.json").read_text("utf-8"))
+    opened = eav.load(VERSION_1 / kind / "model")
+    opened.save(tmp_path / "again")
+    for predictor in (opened, eav.load(tmp_path / "again")):
+        found = [(predictor.predict(*query, k=4, include_known=True), rows) for query, rows in expected["predict"]]
+        for frame, rows in [*found, (predictor.complete(0.3).head(12), expected["complete"])]:
+            pd.testing.assert_frame_equal(frame, pd.DataFrame(rows), check_dtype=False, atol=1e-4)
+        pd.testing.assert_frame_equal(
+            predictor.doubts(4), pd.DataFrame(expected["doubts"]), check_dtype=False, atol=1e-4
+        )
+        single = expected["single_valued"]
+        assert {name: predictor.is_single_valued(name) for name in single} == single
+
+
 def edit(folder, **changes):
     index = json.loads((folder / "model.json").read_text()) | changes
     del index["sha256"]
