@@ -8,7 +8,7 @@ _MODULES = {
     "EAVEvaluator": "evaluation.evaluator",
     "EAVMetricResults": "evaluation.results",
     "EAVTrainingLoop": "training.loop",
-    "FB24k": "data.fb24k",
+    "FB24k": "datasets.fb24k",
     "FastCrossE": "models.crosse",
     "FastCrossEInteraction": "models.interactions",
     "KGEEAV": "models.eav",
@@ -18,10 +18,10 @@ _MODULES = {
     "LazyAdam": "training.optimizer",
     "LinkInteraction": "models.interactions",
     "PRESETS": "training.presets",
-    "People": "data.people",
+    "People": "datasets.people",
     "Predictor": "predictor",
     "Report": "report",
-    "Schema": "data.schema",
+    "Schema": "graph.schema",
     "fit": "fitting",
     "load": "predictor",
     "tune": "tuning",
@@ -29,7 +29,7 @@ _MODULES = {
     "Explanation": "explain.explanation",
     "analogies": "explain.analogies",
     "preset": "training.presets",
-    "read_dataset": "data.reading",
+    "read_dataset": "datasets.reading",
 }
 __all__ = list(_MODULES)
 
@@ -37,6 +37,7 @@ __all__ = list(_MODULES)
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    importlib.import_module(".registration", __name__).register()
     return getattr(importlib.import_module(f".{_MODULES[name]}", __name__), name)
 
 

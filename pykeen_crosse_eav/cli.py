@@ -106,8 +106,8 @@ def _as_table(frame: "pd.DataFrame") -> str:
 
 def _writer(output: pathlib.Path | None, form: str | None, overwrite: bool) -> Callable[["pd.DataFrame"], None]:
     """Check the destination before the work, and return a function that writes to it."""
-    from .data.files import check_free, write_atomically
     from .exporting import render
+    from .io.files import check_free, write_atomically
 
     if output is not None:
         check_free(output, overwrite)
@@ -188,7 +188,7 @@ def train(
 ) -> None:
     """Learn from TRIPLES, a --table or both, measure the model, and save it."""
     from . import workers
-    from .data.files import write_atomically
+    from .io.files import write_atomically
     from .report import Report
     from .storage import check_destination
 
@@ -220,7 +220,7 @@ def train(
 
 
 def _read_settings(path: pathlib.Path) -> dict[str, Any]:
-    from .data.sheets import naming_faults
+    from .io.sheets import naming_faults
 
     with naming_faults(path):
         settings = json.loads(path.read_text(encoding="utf-8"))
@@ -230,8 +230,8 @@ def _read_settings(path: pathlib.Path) -> dict[str, Any]:
 
 
 def _read_facts(path: pathlib.Path, separator: str | None, encoding: str) -> "pd.DataFrame":
-    from .data.account import Account
-    from .data.triples import read_triples
+    from .io.account import Account
+    from .io.triples import read_triples
 
     account = Account()
     facts = read_triples(path, account, separator=separator, encoding=encoding)
@@ -386,7 +386,7 @@ def tune(
     **options: Any,
 ) -> None:
     """Search for better settings with Optuna, and print the best as JSON."""
-    from .data.files import check_free, write_atomically
+    from .io.files import check_free, write_atomically
     from .tuning import KGEEAV_GRID
 
     if output is not None:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from .data.account import Account
-from .data.files import check_free, write_atomically
-from .data.ranges import NO_NUMBER
-from .data.sheets import Source, open_workbook, read_sheet, suffix_of
-from .data.tables import Table, split_cells
 from .errors import InputError
+from .io.account import Account
+from .io.files import check_free, write_atomically
+from .io.ranges import NO_NUMBER
+from .io.sheets import Source, open_workbook, read_sheet, suffix_of
+from .io.tables import Table, split_cells
 from .pages import printable
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from pykeen.models import model_resolver
 from pykeen.pipeline import PipelineResult, pipeline
 from pykeen.triples import CoreTriplesFactory
 
-from .data.schema import Schema
 from .errors import InputError, require, require_counts, unknown_name
+from .graph.schema import Schema
 from .models.eav import EAVModel
 from .predictor import Predictor
 from .training import presets

@@ -10,12 +10,12 @@ import torch
 from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
 
-from .data.account import some, spelling_key
-from .data.factories import Declaration
-from .data.ranges import Scale
-from .data.schema import Schema, label_maps
-from .data.sheets import as_text
+from .declaration import Declaration
 from .errors import InputError, unknown_name
+from .graph.schema import Schema, label_maps
+from .io.account import some, spelling_key
+from .io.ranges import Scale
+from .io.sheets import as_text
 
 
 class Vocabulary:

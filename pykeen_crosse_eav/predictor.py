@@ -15,24 +15,25 @@ from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
 
 from . import storage, workers
-from .answers.calibration import Calibration, Curve
 from .answers.completion import Answerer, Answers
 from .answers.newcomers import adopt_weights, fold_in
-from .answers.scoring import Scorer
-from .data.factories import ATTRIBUTES_KEY, VerbatimTriplesFactory
-from .data.graph import Graph
-from .data.schema import Schema
-from .data.sheets import Source, as_text
+from .datasets.factories import VerbatimTriplesFactory
+from .declaration import ATTRIBUTES_KEY
 from .errors import InputError, require, require_counts
 from .evaluation.evaluator import EAVEvaluator
 from .evaluation.results import EAVMetricResults
 from .explain.explanation import Explanation
 from .explain.search import Explainer
 from .exporting import fill_table
+from .graph.graph import Graph
+from .graph.schema import Schema
+from .io.sheets import Source, as_text
 from .labels import Labels
 from .models.base import QueryModel
 from .models.eav import EAVModel
 from .models.links import RELATION, TAIL
+from .ranking.calibration import Calibration, Curve
+from .ranking.scoring import Scorer
 
 if TYPE_CHECKING:
     from pykeen.pipeline import PipelineResult

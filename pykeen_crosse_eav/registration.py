@@ -1,7 +1,7 @@
 """Put the plugin's classes into PyKEEN's resolvers, whatever is imported first.
 
 PyKEEN has entry points for datasets only. It loads them at the end of ``pykeen.datasets``, often while its models are
-half imported, so the rest may have to wait. Every subpackage that imports PyKEEN calls :func:`register` first.
+half imported, so the rest may have to wait.
 """
 
 import sys

@@ -10,11 +10,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from .data.index import AnswerIndex
 from .errors import InputError
 from .evaluation.ranking import rank
 from .evaluation.results import EAVMetricResults
 from .explain.similarity import Embeddings
+from .graph.index import AnswerIndex
 from .models.links import HEAD, TAIL
 from .pages import escape, html_page, printable
 from .predictor import Predictor

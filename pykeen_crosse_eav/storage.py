@@ -16,10 +16,11 @@ from pykeen.models import Model, model_resolver
 from pykeen.triples import CoreTriplesFactory
 from pykeen.utils import NoRandomSeedNecessary
 
-from .data.factories import ATTRIBUTES_KEY, Declaration, VerbatimTriplesFactory
-from .data.files import draft_of, remove_drafts, write_atomically
-from .data.schema import label_maps
+from .datasets.factories import VerbatimTriplesFactory
+from .declaration import ATTRIBUTES_KEY, Declaration
 from .errors import InputError
+from .graph.schema import label_maps
+from .io.files import draft_of, remove_drafts, write_atomically
 from .models.base import QueryModel
 
 FORMAT, VERSION = "pykeen-crosse-eav", 1

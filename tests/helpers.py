@@ -6,7 +6,8 @@ import sys
 import numpy as np
 import torch
 
-from pykeen_crosse_eav.data.factories import Declaration, EAVDataset
+from pykeen_crosse_eav.datasets.factories import EAVDataset
+from pykeen_crosse_eav.declaration import Declaration
 
 QUIET = {"use_tqdm": False, "device": "cpu"}
 

@@ -10,7 +10,7 @@ from helpers import QUIET, all_facts, labelled, python
 
 import pykeen_crosse_eav as eav
 from pykeen_crosse_eav.cli import main
-from pykeen_crosse_eav.data.people import LINKS
+from pykeen_crosse_eav.datasets.people import LINKS
 from pykeen_crosse_eav.errors import InputError
 from pykeen_crosse_eav.tuning import KGEEAV_GRID
 

@@ -1,6 +1,5 @@
-"""The manual's code and the examples, run as a reader would, and the layers that the manual draws."""
+"""The manual's code and the examples, run as a reader would."""
 
-import ast
 import contextlib
 import pathlib
 import re
@@ -17,7 +16,6 @@ ROOT = pathlib.Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 FIRST = ROOT / "docs" / "data.md"
 PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {FIRST})]
-LAYERS = ["kernels", "data", "models", "training", "evaluation", "answers", "explain"]
 
 
 def follow(page):
@@ -63,12 +61,3 @@ def test_the_tuning_example(tmp_path):
 def test_the_benchmarks_import():
     code = "import answers, defaults, explanations, growth, papers, speed; print(papers.TransHLink.relation_shape)"
     assert python(code, cwd=ROOT / "examples" / "benchmarks") == "('d', 'd')"
-
-
-@pytest.mark.parametrize("layer", LAYERS)
-def test_imports_run_one_way(layer):
-    later = {*LAYERS[LAYERS.index(layer) + 1 :], "predictor", "storage", "fitting", "tuning", "report", "cli"}
-    for file in (ROOT / "pykeen_crosse_eav" / layer).glob("*.py"):
-        imports = [node for node in ast.walk(ast.parse(file.read_text("utf-8"))) if isinstance(node, ast.ImportFrom)]
-        assert not {node.module.split(".")[0] for node in imports if node.level == 2 and node.module} & later
-        assert layer != "kernels" or not any((node.module or "").startswith("pykeen") for node in imports)

@@ -16,8 +16,8 @@ from pykeen.models import CrossE, TransE
 from pykeen.triples import CoreTriplesFactory
 
 import pykeen_crosse_eav as eav
-from pykeen_crosse_eav.data.paths import PathIndex
 from pykeen_crosse_eav.explain import search
+from pykeen_crosse_eav.graph.paths import PathIndex
 
 pytestmark = pytest.mark.usefixtures("two_threads")
 

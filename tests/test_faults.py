@@ -21,8 +21,8 @@ import torch
 from helpers import QUIET
 
 import pykeen_crosse_eav as eav
-from pykeen_crosse_eav.data import sheets
 from pykeen_crosse_eav.errors import InputError
+from pykeen_crosse_eav.io import sheets
 
 resource = pytest.importorskip("resource")
 pytestmark = pytest.mark.skipif(

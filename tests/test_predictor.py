@@ -9,10 +9,11 @@ from helpers import QUIET, all_facts, dataset_of, labelled
 from pykeen.pipeline import pipeline
 
 import pykeen_crosse_eav as eav
-from pykeen_crosse_eav.answers.calibration import Curve
-from pykeen_crosse_eav.answers.scoring import Scored
-from pykeen_crosse_eav.data.factories import Declaration, EAVDataset
+from pykeen_crosse_eav.datasets.factories import EAVDataset
+from pykeen_crosse_eav.declaration import Declaration
 from pykeen_crosse_eav.errors import InputError, unknown_name
+from pykeen_crosse_eav.ranking.calibration import Curve
+from pykeen_crosse_eav.ranking.scoring import Scored
 from pykeen_crosse_eav.report import calibration_errors, reliability
 
 COLUMNS = ["head", "relation", "tail", "score", "probability"]

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from test_datasets import KREAR_FILES, zipped
 
 import pykeen_crosse_eav as eav
-from pykeen_crosse_eav.data.factories import Declaration
+from pykeen_crosse_eav.declaration import Declaration
 from pykeen_crosse_eav.errors import InputError
 
 LINKS = [

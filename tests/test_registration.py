@@ -27,14 +27,14 @@ print(dataset_resolver.lookup("People").__module__, [f for f in sys.meta_path if
 FIRST_IMPORTS = [
     "pykeen.pipeline", "pykeen.models", "pykeen.nn", "pykeen.datasets", "pykeen.training", "pykeen.evaluation",
     "pykeen.triples", "pykeen.sampling", "pykeen.hpo", "pykeen.predict", "pykeen_crosse_eav.models.eav",
-    "pykeen_crosse_eav.data.people", "pykeen_crosse_eav.fitting", "pykeen_crosse_eav.labels",
+    "pykeen_crosse_eav.datasets.people", "pykeen_crosse_eav.fitting", "pykeen_crosse_eav.labels",
 ]  # fmt: skip
 
 
 def test_any_import_order():
     with ThreadPoolExecutor(2) as pool:
         assert set(pool.map(lambda first: python(RESOLVE, first), FIRST_IMPORTS)) == {
-            "pykeen_crosse_eav.data.people []"
+            "pykeen_crosse_eav.datasets.people []"
         }
 
 

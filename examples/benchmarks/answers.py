@@ -16,7 +16,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.linear_model import LogisticRegression
 
 import pykeen_crosse_eav as eav
-from pykeen_crosse_eav.data.factories import Declaration, EAVDataset
+from pykeen_crosse_eav.datasets.factories import EAVDataset
+from pykeen_crosse_eav.declaration import Declaration
 from pykeen_crosse_eav.report import calibration_errors, reliability
 
 CLASSIFIERS = {

@@ -9,7 +9,7 @@ from common import Row, Rows, apart, main
 from interfaces import side_by_side, time_calls
 
 import pykeen_crosse_eav as eav
-from pykeen_crosse_eav.data.people import ATTRIBUTES
+from pykeen_crosse_eav.datasets.people import ATTRIBUTES
 
 
 def _write(count: int, file: pathlib.Path) -> None:

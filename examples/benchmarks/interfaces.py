@@ -15,7 +15,7 @@ from pykeen.hpo import hpo_pipeline
 from pykeen.predict import predict_target, predict_triples
 
 import pykeen_crosse_eav as eav
-from pykeen_crosse_eav.data.people import ATTRIBUTES
+from pykeen_crosse_eav.datasets.people import ATTRIBUTES
 
 SHAPES = ("Tiny", "FB24k", "3,000 relations", "50,000 values", "Three hubs")
 

@@ -1,5 +1,4 @@
-"""From a trained model's scores to answers: candidates, probabilities and completion, all by id."""
+"""From final scores to answers, by id: the best ones, gaps, doubts and new entities."""
 
-from ..registration import register
-
-register()
+# This loads the entry points, which must not meet a module of ours that is half imported.
+import pykeen.datasets  # noqa: F401

@@ -9,10 +9,10 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from ..data.graph import incidence
+from ..graph.graph import incidence
 from ..models.links import HEAD, RELATION, TAIL
-from .calibration import Calibration
-from .scoring import Scored, Scorer
+from ..ranking.calibration import Calibration
+from ..ranking.scoring import Scored, Scorer
 
 #: ``complete`` adds at most so many answers to one entity and relation.
 MAX_ADDED = 20

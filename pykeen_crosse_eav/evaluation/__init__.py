@@ -1,5 +1,4 @@
 """The EAV evaluator and its results."""
 
-from ..registration import register
-
-register()
+# This loads the entry points, which must not meet a module of ours that is half imported.
+import pykeen.datasets  # noqa: F401

@@ -13,9 +13,9 @@ from pykeen.triples.triples_factory import restrict_triples
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ..data.index import AnswerIndex
-from ..data.schema import Schema, slots_of
 from ..errors import InputError, require, require_counts, require_numbers
+from ..graph.index import AnswerIndex
+from ..graph.schema import Schema, slots_of
 from ..models.base import QueryModel
 from ..models.links import HEAD, RELATION, TAIL, TARGETS
 from .ranking import Ranks, rank

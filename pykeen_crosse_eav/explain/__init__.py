@@ -1,5 +1,4 @@
 """Evidence for a fact: paths, the analogous cases that support them, and pictures of both."""
 
-from ..registration import register
-
-register()
+# This loads the entry points, which must not meet a module of ours that is half imported.
+import pykeen.datasets  # noqa: F401

@@ -9,9 +9,9 @@ from pykeen.models import Model
 from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
 
-from ..data.index import FactIndex
-from ..data.paths import PathIndex
 from ..errors import require_counts
+from ..graph.index import FactIndex
+from ..graph.paths import PathIndex
 from ..kernels.comparison import Comparison
 from ..kernels.pairwise import compare_pairwise
 from .similarity import Embeddings

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from ..pages import escape, html_page
-from .explanation import Explanation, Fact
+from .findings import Fact, Findings
 
 _PANEL, _NODE, _ROW, _MARGIN = 480, 128, 150, 16
 _INK, _FAINT, _PREDICTED, _KNOWN = "#1f2933", "#616e7c", "#c2410c", "#1d4ed8"
@@ -88,7 +88,7 @@ def _caption(x: float, y: float, text: str, style: str = "") -> str:
     return f'<text x="{x:g}" y="{y:g}" {style}><title>{escape(text)}</title>{escape(shown)}</text>'
 
 
-def draw(why: Explanation) -> str:
+def draw(why: Findings) -> str:
     """Return the picture: a row for each path, with the fact on the left and a similar known case on the right."""
     fact, beside, faint = why.names[why.fact], _PANEL + 3 * _MARGIN, f'fill="{_FAINT}"'
     parts = [_caption(_MARGIN, 24, str(why).split("\n  ")[0], 'font-weight="bold"')]
@@ -127,7 +127,7 @@ def draw(why: Explanation) -> str:
     )
 
 
-def page(why: Explanation) -> str:
+def page(why: Findings) -> str:
     """Return the picture and the sentences as a page."""
     lines = [f"{confidence:.2f}: {line}" for confidence, line in why.lines()] + why.remarks() + [why.base_rate_line()]
     items = "".join(f"<li>{escape(line)}</li>" for line in lines)

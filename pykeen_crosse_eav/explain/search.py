@@ -8,10 +8,11 @@ import scipy.sparse
 import torch
 from pykeen.models import Model
 
-from ..data.graph import Graph, incidence
-from ..data.paths import SMOOTHING
+from ..graph.graph import Graph, incidence
+from ..graph.paths import SMOOTHING
 from ..labels import Labels
-from .explanation import BaseRate, Clue, Explanation, Fact, Path, Support
+from .explanation import Explanation
+from .findings import BaseRate, Clue, Fact, Path, Support
 from .similarity import Embeddings
 
 Ids = tuple[int, int, int]

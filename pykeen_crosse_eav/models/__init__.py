@@ -1,5 +1,4 @@
-"""Interactions, the models made of them, and the correlations that models add to their scores."""
+"""The papers' models: interactions, the models made of them, and the correlations AC and CRA."""
 
-from ..registration import register
-
-register()
+# This loads the entry points, which must not meet a module of ours that is half imported.
+import pykeen.datasets  # noqa: F401

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..data.graph import Graph
-from ..data.schema import Schema
+from ..graph.graph import Graph
+from ..graph.schema import Schema
 from ..kernels.elementwise import ball_excess
 from ..kernels.pairwise import compare_lists
 from ..kernels.segments import Segments

@@ -11,9 +11,9 @@ from pykeen.regularizers import Regularizer, regularizer_resolver
 from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
 
-from ..data.graph import Graph
-from ..data.schema import Schema
 from ..errors import require, require_counts, require_numbers, unknown_name
+from ..graph.graph import Graph
+from ..graph.schema import Schema
 from ..memory import require_memory
 from .evidence import PathEvidence
 from .interactions import LinkInteraction

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from ..data.graph import Graph, as_segments, incidence
+from ..graph.graph import Graph, as_segments, incidence
 from ..kernels.comparison import Comparison
 from ..kernels.device import upload
 from ..kernels.known import Known

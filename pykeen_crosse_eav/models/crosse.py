@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from pykeen.triples import CoreTriplesFactory
 
-from ..data.schema import Schema
+from ..graph.schema import Schema
 from .base import QueryModel
 from .interactions import FastCrossEInteraction
 

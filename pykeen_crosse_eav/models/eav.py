@@ -9,8 +9,8 @@ from class_resolver import OptionalKwargs
 from pykeen.triples import CoreTriplesFactory
 from torch import Tensor, nn
 
-from ..data.schema import AttributeHint, Schema
 from ..errors import require, require_counts, unknown_name
+from ..graph.schema import AttributeHint, Schema
 from ..kernels.segments import SameLists, Segments
 from ..memory import require_memory
 from .attributes import AttributeSpace, value_cross_entropy

@@ -4,8 +4,8 @@ import functools
 
 from torch import Tensor
 
-from ..data.graph import Graph
-from ..data.paths import SMOOTHING
+from ..graph.graph import Graph
+from ..graph.paths import SMOOTHING
 from ..kernels.paths import follow_rules
 from ..kernels.segments import Segments
 

@@ -5,7 +5,7 @@ import functools
 import torch
 from torch import Tensor, nn
 
-from ..data.graph import Graph
+from ..graph.graph import Graph
 from ..kernels.device import upload
 from ..kernels.elementwise import dropout
 from ..kernels.segments import Segments, offsets_of

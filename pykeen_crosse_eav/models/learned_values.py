@@ -8,7 +8,7 @@ import scipy.sparse
 import torch
 from torch import Tensor, nn
 
-from ..data.graph import Graph, as_segments, incidence
+from ..graph.graph import Graph, as_segments, incidence
 from ..kernels.comparison import Comparison
 from ..kernels.elementwise import dropout
 from ..kernels.pairwise import compare_lists

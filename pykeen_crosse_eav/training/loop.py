@@ -23,9 +23,9 @@ from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
 
 from .. import workers
-from ..data.account import some
-from ..data.files import remove_drafts, write_atomically
 from ..errors import InputError, require, require_counts
+from ..io.account import some
+from ..io.files import remove_drafts, write_atomically
 from ..kernels.draws import draw_seed
 from ..kernels.gradients import gradients_in_place
 from ..memory import require_memory

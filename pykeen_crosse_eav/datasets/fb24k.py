@@ -13,11 +13,11 @@ from docdata import parse_docdata
 from pykeen.constants import PYKEEN_DATASETS
 
 from ..errors import InputError, require_numbers
+from ..graph.splitting import hold_out
+from ..io.files import write_atomically
+from ..io.layouts import read_layout
+from ..io.sheets import Source, read_names
 from .factories import EAVDataset
-from .files import write_atomically
-from .layouts import read_layout
-from .sheets import Source, read_names
-from .splitting import hold_out
 
 URL = "https://raw.githubusercontent.com/thunlp/KR-EAR/6782cf13d01562c856076965756658b74540b717/data.zip"
 SHA256 = "ac37b6331d433885d3c910e7b04b7db2df93141e89bda5d32c74d41b7c0778be"

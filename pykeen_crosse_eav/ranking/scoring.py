@@ -8,9 +8,9 @@ import torch
 from pykeen.models import Model
 from torch import Tensor
 
-from ..data.graph import Graph
-from ..data.index import AnswerIndex
 from ..errors import NaNScoreError
+from ..graph.graph import Graph
+from ..graph.index import AnswerIndex
 from ..kernels.known import Known
 from ..models.links import HEAD, RELATION, TAIL, TARGETS
 

@@ -7,10 +7,10 @@ import torch
 from pykeen.triples import CoreTriplesFactory, TriplesFactory
 from torch import Tensor
 
+from ..declaration import Declaration
 from ..errors import InputError, look_up
 from ..kernels.known import Known
 from ..kernels.segments import Segments, offsets_of
-from .factories import Declaration
 
 AttributeHint = str | Sequence[str | int] | None
 

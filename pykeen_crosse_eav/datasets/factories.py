@@ -1,8 +1,7 @@
 """Triples factories and datasets that carry their attributes."""
 
-import dataclasses
 import pathlib
-from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import MutableMapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,41 +11,7 @@ from pykeen.constants import PYKEEN_DATASETS
 from pykeen.datasets.base import EagerDataset
 from pykeen.triples import CoreTriplesFactory, TriplesFactory
 
-#: The key of a factory's metadata that holds a :class:`Declaration`, or simply the names of the attributes.
-ATTRIBUTES_KEY = "attributes"
-
-
-@dataclasses.dataclass(frozen=True, repr=False)
-class Declaration:
-    """A dataset's attributes, by label, so that splitting, restricting and renumbering leave them right."""
-
-    #: For each attribute, the values that are candidates even if training never shows them.
-    domains: Mapping[str, Sequence[str]]
-    #: The labels that never answer a link. None means the values that training shows in no other role.
-    only_values: Sequence[str] | None = None
-    #: The attributes whose values are mere words, and not the entities that have the same labels.
-    literal: Sequence[str] = ()
-    #: For each attribute of numbers or dates, the fields of its ``Scale``.
-    scales: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
-    #: Display names, by label.
-    names: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    #: The column of the user's table that names its rows, and the entities of those that it spells otherwise.
-    key: str | None = None
-    aliases: Mapping[str, str] = dataclasses.field(default_factory=dict)
-
-    @classmethod
-    def of_factory(cls, factory: CoreTriplesFactory) -> "Declaration":
-        """Return what a factory's metadata declares."""
-        declared = factory.metadata.get(ATTRIBUTES_KEY) or ()
-        return declared if isinstance(declared, Declaration) else cls.of_names(declared)
-
-    @classmethod
-    def of_names(cls, names: Iterable[str]) -> "Declaration":
-        """Declare attributes whose domains are the values seen in training."""
-        return cls(dict.fromkeys(names, ()))
-
-    def __repr__(self) -> str:
-        return f"<{len(self.domains)} attributes>"
+from ..declaration import ATTRIBUTES_KEY, Declaration
 
 
 class VerbatimTriplesFactory(TriplesFactory):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..declaration import Declaration
 from ..errors import InputError
-from .factories import Declaration
 from .sheets import check_size
 
 

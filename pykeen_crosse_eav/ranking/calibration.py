@@ -11,7 +11,7 @@ import scipy.special
 import torch
 from torch import Tensor
 
-from ..data.index import QUERY_COLUMNS, AnswerIndex
+from ..graph.index import QUERY_COLUMNS, AnswerIndex
 from ..models.links import HEAD, RELATION, TAIL
 from .scoring import Scored, Scorer
 

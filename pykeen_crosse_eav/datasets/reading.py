@@ -13,17 +13,18 @@ import numpy as np
 import pandas as pd
 import torch
 
+from ..declaration import Declaration
 from ..errors import InputError, require, require_counts, unknown_name
-from .account import Account, counted, some, spelling_key
-from .cleaning import cut_ranges, drop_gaps, drop_unshared, find_scales, merge_spellings
-from .factories import Declaration, EAVDataset
-from .layouts import Layout, read_layout
-from .ranges import Spelling
-from .schema import infer_attributes, label_maps
-from .sheets import Source, naming_faults, read_names, read_sheet
-from .splitting import assign_parts
-from .tables import read_table
-from .triples import COLUMNS, read_triples
+from ..graph.schema import infer_attributes, label_maps
+from ..graph.splitting import assign_parts
+from ..io.account import Account, counted, some, spelling_key
+from ..io.cleaning import cut_ranges, drop_gaps, drop_unshared, find_scales, merge_spellings
+from ..io.layouts import Layout, read_layout
+from ..io.ranges import Spelling
+from ..io.sheets import Source, naming_faults, read_names, read_sheet
+from ..io.tables import read_table
+from ..io.triples import COLUMNS, read_triples
+from .factories import EAVDataset
 
 #: By default a tenth of the facts go to validation and a tenth to testing, but no more than this to each.
 MAX_HELD_OUT = 10_000

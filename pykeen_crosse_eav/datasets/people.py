@@ -3,9 +3,10 @@
 import numpy as np
 from docdata import parse_docdata
 
+from ..declaration import Declaration
 from ..errors import require_counts, require_numbers
-from .factories import Declaration, EAVDataset
-from .splitting import hold_out
+from ..graph.splitting import hold_out
+from .factories import EAVDataset
 
 _FIRST_NAMES = ["Ada", "Ben", "Chen", "Dara", "Eli", "Femi", "Gita", "Hugo", "Ines", "Jun", "Kofi", "Lena", "Mina"]
 _SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
