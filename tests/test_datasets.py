@@ -11,9 +11,9 @@ from helpers import all_facts, dataset_of, labelled, toy
 from hypothesis import given
 from hypothesis import strategies as st
 from pykeen.datasets import get_dataset
-from pykeen_crosse_eav.datasets import fb24k
 
 import pykeen_crosse_eav as eav
+from pykeen_crosse_eav.datasets import fb24k
 from pykeen_crosse_eav.datasets.factories import EAVDataset, VerbatimTriplesFactory
 from pykeen_crosse_eav.errors import InputError
 from pykeen_crosse_eav.graph.splitting import hold_out
