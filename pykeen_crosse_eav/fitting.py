@@ -1,25 +1,38 @@
 """Train with one call."""
 
+import copy
 import inspect
 import pathlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from pykeen.constants import PYKEEN_CHECKPOINTS
-from pykeen.datasets import Dataset, get_dataset
+from pykeen.datasets import Dataset, EagerDataset, get_dataset
 from pykeen.models import model_resolver
-from pykeen.pipeline import PipelineResult, pipeline
+from pykeen.pipeline import pipeline
+from pykeen.trackers import resolve_result_trackers
 from pykeen.triples import CoreTriplesFactory
 
+from . import workers
 from .errors import InputError, require, require_counts, unknown_name
+from .evaluation.final import log_and_end
+from .evaluation.results import EAVMetricResults
+from .evidence.catalogue import chosen_sources
 from .graph.schema import Schema
+from .graph.splitting import hold_out_like_gaps
+from .migration import upgraded_settings
 from .models.eav import EAVModel
 from .predictor import Predictor
-from .training import presets
+from .training import presets, runs
 
 #: With its frequency unset, the stopper looks at the validation facts about so many times.
 _LOOKS = 10
+#: Without a validation part, this share of the training facts becomes one, but no more than so many.
+_VALIDATION_SHARE = 0.05
+_MAX_VALIDATION = 10_000
+#: A small graph gives more, up to a fifth, so that the part has about so many facts.
+_WANTED_VALIDATION = 500
 
 
 def load_dataset(dataset: Dataset | str, kwargs: dict[str, Any]) -> Dataset:
@@ -90,22 +103,33 @@ def configure(
     return config
 
 
-def with_data(
-    config: Mapping[str, Any],
-    training: CoreTriplesFactory,
-    validation: CoreTriplesFactory | None,
-    testing: CoreTriplesFactory,
-) -> dict[str, Any]:
-    """Add the data to a configuration. Without validation facts there is no stopper."""
-    arguments = dict(config)
-    inverses = arguments.pop("dataset_kwargs", {}).get("create_inverse_triples", training.create_inverse_triples)
-    if validation is None or not validation.num_triples:
-        validation = None
-        arguments.pop("stopper", None)
-        arguments.pop("stopper_kwargs", None)
-    training = training.clone_and_exchange_triples(training.mapped_triples, create_inverse_triples=inverses)
-    arguments.setdefault("device", "cuda" if torch.cuda.is_available() else "cpu")
-    return arguments | {"training": training, "validation": validation, "testing": testing}
+def _with_validation(dataset: Dataset, seed: int) -> Dataset:
+    """Return the dataset, or if it has no validation facts a copy that holds some of its training facts out."""
+    if dataset.validation is not None and dataset.validation.num_triples:
+        return dataset
+    known = dataset.training.mapped_triples.unique(dim=0)
+    count = min(_MAX_VALIDATION, len(known) // 5, max(_WANTED_VALIDATION, round(_VALIDATION_SHARE * len(known))))
+    training, validation = map(torch.from_numpy, hold_out_like_gaps(known.numpy(), [count], seed))
+    if not len(validation):
+        return dataset
+    clone = dataset.training.clone_and_exchange_triples
+    parted = (
+        copy.copy(dataset) if isinstance(dataset, EagerDataset) else EagerDataset(dataset.training, dataset.testing)
+    )
+    parted.training = clone(training)
+    parted.validation = clone(validation, create_inverse_triples=False)
+    return parted
+
+
+def _for_the_stopper(config: dict[str, Any]) -> dict[str, Any]:
+    """While the embedding trains, the EAV evaluator ranks only what the stopper watches."""
+    options = config.get("evaluator_kwargs", {})
+    if config.get("evaluator") != "EAV" or "tasks" in options:
+        return config
+    watched = EAVMetricResults.key_from_string(config.get("stopper_kwargs", {}).get("metric")).task
+    if watched == "relation":
+        return config
+    return config | {"evaluator_kwargs": options | {"tasks": ["link", "attribute"]}}
 
 
 def fit(
@@ -115,35 +139,38 @@ def fit(
     preset: str | None = None,
     epochs: int | None = None,
     seed: int = 0,
+    evidence: bool | Sequence[str] | None = None,
     **kwargs: Any,
 ) -> Predictor:
-    """Train on a dataset's training part, stop and calibrate on its validation part, and measure on its test part.
+    """Train on a dataset's training part, weigh the evidence on its validation part, and measure on its test part.
 
     :param model: ``"KGEEAV"``, ``"KREAR"`` or ``"FastCrossE"``, with our tuned defaults.
     :param preset: one of the papers' models, from ``PRESETS``.
-    :param epochs: the most epochs to train for.
+    :param epochs: the most epochs to train the embedding for. The sources' training grows in step.
+    :param evidence: False for the embedding alone, or the names of the sources to use. By default a preset has none,
+        and any other model all.
     :param kwargs: arguments of PyKEEN's ``pipeline``. Its ``*_kwargs`` are merged with the defaults.
     """
     dataset = load_dataset(dataset, kwargs)
+    kwargs["model_kwargs"], usual = upgraded_settings(kwargs.get("model_kwargs") or {}, default=preset is None)
+    evidence = usual if evidence is None else evidence
+    if chosen_sources(evidence):
+        dataset = _with_validation(dataset, seed)
     config = configure(dataset.training, model, preset, epochs, {"random_seed": seed, **kwargs})
-    testing = dataset.testing if dataset.testing.num_triples else dataset.validation
-    if testing is None or not testing.num_triples:
+    validation = dataset.validation if dataset.validation is not None and dataset.validation.num_triples else None
+    if validation is None and not dataset.testing.num_triples:
         raise InputError("The dataset holds no fact out, so nothing could be measured. It may have too few facts.")
     _check_seed(config)
-    result = pipeline(**with_data(config, dataset.training, dataset.validation, testing))
-    predictor = Predictor.from_result(result, dataset)
-    predictor.config = config
+    tracker = resolve_result_trackers(config.get("result_tracker"), config.get("result_tracker_kwargs"))
+    result = runs.train(_for_the_stopper(config), dataset.training, validation, tracker)
+
+    planned = config["training_kwargs"]["num_epochs"]
+    effort = planned if preset is None else presets.epochs_for(dataset.training.num_triples)
+    predictor = Predictor.assembled(result, (validation, dataset.testing), evidence, effort, config)
+    assert predictor.result is not None
+    if not workers.rank():
+        log_and_end(tracker, predictor.result, predictor.measured_on, planned)
+    recipe = runs.recipe_of(config, getattr(result.stopper, "best_epoch", None) or len(result.losses))
+    predictor.recipe = {"pipeline": recipe, "epochs": effort, "use_tqdm": config.get("use_tqdm")}
+    predictor.dataset = dataset
     return predictor
-
-
-def train_again(config: Mapping[str, Any], first: PipelineResult, everything: CoreTriplesFactory) -> PipelineResult:
-    """Train as the first run did and for as long as served it best, on other facts. The metrics mean nothing."""
-    epochs = getattr(first.stopper, "best_epoch", None) or len(first.losses)
-    training = {name: value for name, value in config["training_kwargs"].items() if not name.startswith("checkpoint")}
-    changed = {**config, "training_kwargs": training | {"num_epochs": epochs}, "use_testing_data": True}
-    token = everything.clone_and_exchange_triples(everything.mapped_triples[:1], create_inverse_triples=False)
-    changed["evaluation_kwargs"] = {"use_tqdm": False}
-    changed["evaluator_kwargs"] = {k: v for k, v in config.get("evaluator_kwargs", {}).items() if k != "tasks"}
-    changed.pop("result_tracker", None)  # It would log a metric of a training fact.
-    changed.pop("result_tracker_kwargs", None)
-    return pipeline(**with_data(changed, everything, None, token))

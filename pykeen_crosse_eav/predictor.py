@@ -2,8 +2,10 @@
 
 import dataclasses
 import functools
+import json
 import os
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -21,19 +23,26 @@ from .datasets.factories import VerbatimTriplesFactory
 from .declaration import ATTRIBUTES_KEY
 from .errors import InputError, require, require_counts
 from .evaluation.evaluator import EAVEvaluator
+from .evaluation.final import measured_again
 from .evaluation.results import EAVMetricResults
+from .evidence.catalogue import chosen_sources
+from .evidence.source import Knowledge
 from .explain.explanation import Explanation
 from .explain.search import Explainer
 from .exporting import fill_table
 from .graph.graph import Graph
-from .graph.schema import Schema
+from .graph.queries import RELATION, TAIL
 from .io.sheets import Source, as_text
 from .labels import Labels
 from .models.base import QueryModel
-from .models.eav import EAVModel
-from .models.links import RELATION, TAIL
-from .ranking.calibration import Calibration, Curve
-from .ranking.scoring import Scorer
+from .randomness import seeded
+from .ranking.assembly import assemble, graph_of, unseen
+from .ranking.calibration import Calibration
+from .ranking.model import RankedModel, embedding_of
+from .ranking.ranker import Ranker
+from .ranking.scoring import Scorer, single_valued
+from .training import runs
+from .training.presets import epochs_for
 
 if TYPE_CHECKING:
     from pykeen.pipeline import PipelineResult
@@ -72,39 +81,109 @@ class Predictor:
 
     def __init__(self, model: Model, training: CoreTriplesFactory, calibration: Calibration | None = None) -> None:
         """Wrap any PyKEEN model, with the factory that it was trained on."""
-        self.model, self.training = model, training
-        self.calibration = calibration or Calibration()
-        has_own = isinstance(model, EAVModel)
-        self.graph: Graph = model.graph if has_own else Graph(training, Schema.from_factory(training))  # type: ignore[assignment]
+        self.model = model
+        self.training = training
+        self.graph: Graph = graph_of(model, training)
         self.labels = Labels(training, self.graph.schema)
-        self._scorer = Scorer(model, self.graph)
-        #: The ``PipelineResult``, the dataset and ``fit``'s arguments. A loaded predictor has none of them.
+        self.calibration = Calibration() if calibration is None else calibration
+        if self.calibration.single is None:
+            self.calibration = Calibration(self.calibration, single_valued(self.graph))
+        self._scorer = Scorer(model, self.graph, self.calibration.single or [])
+        #: The ``PipelineResult`` and the dataset. A loaded predictor has neither.
         self.result: PipelineResult | None = None
         self.dataset: Dataset | None = None
-        self.config: dict[str, Any] | None = None
-        #: The metrics on held-out facts, by their full names.
+        #: The metrics on held-out facts, by their full names, and whether those are "testing" or "validation" facts.
         self.metrics: dict[str, float] = {}
+        self.measured_on = "testing"
+        #: The ``(n, 3)`` true facts that the model was not trained on, if they are known.
+        self.held_out: Tensor | None = None
+        #: What ``fit`` needs to train the model again: the arguments of ``pipeline``, and the sources' ``epochs``.
+        self.recipe: dict[str, Any] | None = None
+        #: The predictor that the metrics are of, if that is another.
+        self.measured: Predictor | None = None
 
     @classmethod
-    def from_result(cls, result: "PipelineResult", dataset: Dataset | None = None) -> "Predictor":
-        """Make a predictor of a pipeline's result.
+    def from_result(
+        cls, result: "PipelineResult", dataset: Dataset | None = None, evidence: bool | Sequence[str] = True
+    ) -> "Predictor":
+        """Give the trained model of any pipeline's result the evidence, and calibrate it.
 
-        It is calibrated on the validation part of the dataset, or else on the facts of an early stopper. With
-        neither, its probabilities are a plain softmax.
+        The evidence is weighed on the validation part of the dataset, or else on the facts of an early stopper. With
+        neither, the predictor has the embedding alone, and its probabilities are a plain softmax.
+
+        :param dataset: the one that the model was trained on. The result is measured anew on its test part.
+        :param evidence: False for the embedding alone, or the names of the sources to use.
         """
-        predictor = cls(result.model, result.training)
-        predictor.result, predictor.dataset = result, dataset
-        predictor.metrics = {name: float(value) for name, value in result.metric_results.to_flat_dict().items()}
         validation = dataset.validation if dataset else getattr(result.stopper, "evaluation_triples_factory", None)
-        if validation is not None and validation.num_triples:
-            hidden = validation.num_triples + (dataset.testing.num_triples if dataset else 0)
-            predictor.calibration = Calibration.fit(predictor._scorer, validation.mapped_triples, hidden)
+        if chosen_sources(evidence) and (validation is None or not validation.num_triples):
+            warnings.warn(
+                "There are no validation facts to weigh the evidence on, so this predictor has the embedding alone. "
+                "Pass a dataset with a validation part, or use eav.fit, which holds facts out.",
+                stacklevel=2,
+            )
+            evidence = False
+        is_measured = not chosen_sources(evidence) and not isinstance(result.model, RankedModel)
+        config = None if is_measured else {"evaluator": EAVEvaluator, "use_tqdm": False}
+        testing = dataset.testing if dataset else None
+        epochs = epochs_for(result.training.num_triples)
+        predictor = cls.assembled(result, (validation, testing), evidence, epochs, config)
+        predictor.dataset = dataset
         return predictor
+
+    @classmethod
+    def assembled(
+        cls,
+        result: "PipelineResult",
+        parts: tuple[CoreTriplesFactory | None, CoreTriplesFactory | None],
+        evidence: bool | Sequence[str],
+        epochs: int,
+        config: Mapping[str, Any] | None,
+    ) -> "Predictor":
+        """Do the work of :meth:`from_result` and of ``fit``, with the validation and the test part.
+
+        :param epochs: how thoroughly the sources train.
+        :param config: the arguments of ``pipeline`` that say how to measure. None keeps the result's metrics.
+        """
+        embedding, known = embedding_of(result.model), result.training.mapped_triples
+        validation, testing = (known[:0] if part is None else part.mapped_triples for part in parts)
+        knowledge = Knowledge(graph_of(result.model, result.training), embedding)
+        fresh = unseen(validation, known)
+        sources = chosen_sources(evidence)
+        assembly = assemble(knowledge, sources, fresh, len(fresh) + len(testing), epochs, result.random_seed or 0)
+        predictor = cls(assembly.model, result.training, assembly.calibration)
+        predictor.held_out = unseen(torch.cat([validation, testing]), known)
+        if config is not None and len(predictor.held_out):
+            config = predictor._with_schema(config)
+            if len(testing) and config.get("use_testing_data", True):
+                others = [validation] if config.get("filter_validation_when_testing", True) else []
+                result = measured_again(result, assembly.model, testing, [known, *others], config)
+            else:
+                result = measured_again(result, assembly.cross_fitted, validation, [known], config)
+                predictor.measured_on = "validation"
+        predictor.result = dataclasses.replace(result, model=assembly.model)
+        predictor.metrics = {name: float(value) for name, value in result.metric_results.to_flat_dict().items()}
+        return predictor
+
+    def _with_schema(self, config: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Tell the EAV evaluator the attributes, if the model does not know them."""
+        if config.get("evaluator") not in ("EAV", EAVEvaluator) or getattr(self.model, "knows_attributes", False):
+            return config
+        return {**config, "evaluator_kwargs": self.graph.schema.as_arguments() | config.get("evaluator_kwargs", {})}
 
     def _successor(self, model: Model, training: CoreTriplesFactory) -> "Predictor":
         other = Predictor(model, training, self.calibration)
-        other.result, other.metrics = self.result, self.metrics
+        other.result = self.result
+        other.metrics = self.metrics
+        other.measured_on = self.measured_on
+        other.recipe = self.recipe
+        if self.held_out is not None:
+            other.held_out = unseen(self.held_out, training.mapped_triples)
+        if self.dataset is not None or self.measured is not None:
+            other.measured = self.measured or self
         return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not hasattr(type(self), name)}
 
     @functools.cached_property
     def answerer(self) -> Answerer:
@@ -113,7 +192,7 @@ class Predictor:
 
     @functools.cached_property
     def _explainer(self) -> Explainer:
-        return Explainer(self.model, self.graph, self.labels)
+        return Explainer(embedding_of(self.model), self.graph, self.labels)
 
     @property
     def attributes(self) -> list[str]:
@@ -233,20 +312,20 @@ class Predictor:
             raise InputError(
                 f"The model was trained on {seen:,} of these {len(triples):,} facts, so they test nothing."
             )
-        schema = {} if isinstance(self.model, EAVModel) else self.graph.schema.as_arguments()
-        return EAVEvaluator(**(schema | kwargs)).evaluate(
-            self.model, triples, additional_filter_triples=known, use_tqdm=False
+        evaluator = EAVEvaluator(
+            **self._with_schema({"evaluator": "EAV", "evaluator_kwargs": kwargs})["evaluator_kwargs"]
         )
+        true = [known] if self.held_out is None else [known, self.held_out]
+        return evaluator.evaluate(self.model, triples, additional_filter_triples=true, use_tqdm=False)
 
     def with_facts(self, facts: Facts) -> "Predictor":
         """Return a predictor that also knows these facts. New entities are fitted to them, and all else stays fixed.
 
         The relations and the values must be known ones.
         """
-        if not isinstance(self.model, QueryModel):
-            raise InputError(
-                f"Only this plugin's models take further facts, and this is a {type(self.model).__name__}."
-            )
+        trained = embedding_of(self.model)
+        if not isinstance(trained, QueryModel):
+            raise InputError(f"Only this plugin's models take further facts, and this is a {type(trained).__name__}.")
         added, newcomers = self.labels.extended_triples(_rows(facts))
         entities, relations = {**self.labels.entities.ids, **newcomers}, self.labels.relations.ids
         schema, labels = self.graph.schema, self.labels.entities.labels
@@ -256,34 +335,70 @@ class Predictor:
         triples = torch.from_numpy(np.unique(torch.cat([self.training.mapped_triples, added]).numpy(), axis=0))
         inverses = self.training.create_inverse_triples
         training = VerbatimTriplesFactory(triples, entities, relations, inverses, {ATTRIBUTES_KEY: declaration})
-        arguments = {name: value for name, value in self.model.arguments.items() if name != "attributes"}
-        model = storage.remake(type(self.model), arguments, training).to(self.model.device)
-        if grown := adopt_weights(model, self.model):
-            fold_in(model, grown, added[(added[:, ::2] >= schema.num_entities).any(dim=1)])
-        return self._successor(model, training)
+        arguments = {name: value for name, value in trained.arguments.items() if name != "attributes"}
+        embedding = storage.remake(type(trained), arguments, training).to(trained.device)
+        if grown := adopt_weights(embedding, trained):
+            fold_in(embedding, grown, added[(added[:, ::2] >= schema.num_entities).any(dim=1)])
+        return self._successor(self._with_evidence(embedding, training, Ranker.extended), training)
+
+    def _with_evidence(
+        self, embedding: Model, training: CoreTriplesFactory, remake: Callable[[Ranker, Knowledge], Ranker]
+    ) -> Model:
+        """Give another embedding the evidence that this predictor has."""
+        if not isinstance(self.model, RankedModel):
+            return embedding
+        graph: Any = graph_of(embedding, training) if self.model.knows_attributes else embedding.graph
+        with seeded(0):
+            ranker = remake(self.model.ranker, Knowledge(graph, embedding.eval()))
+        return RankedModel(ranker, predict_with_sigmoid=self.model.predict_with_sigmoid)
 
     def refit(self) -> "Predictor":
-        """Train again on the training, validation and test facts. The metrics and the calibration stay these."""
-        from .fitting import train_again
+        """Train the embedding and the sources again, on the known and the held-out facts.
 
-        if self.config is None or self.dataset is None or self.result is None:
-            raise InputError("Only a predictor that fit() has just returned can be refitted: it needs the dataset.")
-        parts = [part.mapped_triples for part in self.dataset.factory_dict.values()]
-        result = train_again(self.config, self.result, self.training.clone_and_exchange_triples(torch.cat(parts)))
-        return self._successor(result.model, result.training)
+        The weights of the evidence, the calibration and the metrics stay these.
+        """
+        if self.held_out is None:
+            raise InputError(
+                "This model cannot be refitted: it was saved without its held-out facts, as version 0.1.0 did, or "
+                "never had any. Fit it again from your data."
+            )
+        if self.recipe is None:
+            raise InputError(
+                "This model cannot be refitted, as its settings are not known. Only fit() records them, and they are "
+                "saved only if all are plain data."
+            )
+        facts = torch.cat([self.training.mapped_triples, self.held_out])
+        config = self.recipe["pipeline"] | {"device": self.model.device, "use_tqdm": self.recipe["use_tqdm"]}
+        result = runs.train(config, self.training.clone_and_exchange_triples(facts))
+        retrain = functools.partial(Ranker.retrained, epochs=self.recipe["epochs"])
+        return self._successor(self._with_evidence(result.model, result.training, retrain), result.training)
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write a folder that :func:`load` reads anywhere, without the source data. Of several workers, one writes."""
         if workers.rank():
             return
-        calibration = {name: dataclasses.asdict(curve) for name, curve in self.calibration.items()}
-        notes = {"calibration": calibration, "metrics": self.metrics}
-        storage.save(storage.Stored(self.model, self.training, notes), path, overwrite)
+        notes = {
+            "calibration": self.calibration.as_data(),
+            "metrics": self.metrics,
+            "measured_on": self.measured_on,
+            "recipe": _as_json_or_none(self.recipe),
+        }
+        storage.save(storage.Stored(self.model, self.training, notes, self.held_out), path, overwrite)
+
+
+def _as_json_or_none(data: Any) -> Any:
+    try:
+        return json.loads(json.dumps(data))
+    except TypeError:
+        return None
 
 
 def load(path: str | os.PathLike[str], device: str | torch.device = "cpu") -> Predictor:
     """Read a folder that :meth:`Predictor.save` wrote."""
-    model, training, notes = storage.load(path, device)
-    predictor = Predictor(model, training, Calibration({n: Curve(**c) for n, c in notes["calibration"].items()}))
+    model, training, notes, held_out = storage.load(path, device)
+    predictor = Predictor(model, training, Calibration.from_data(notes["calibration"]))
     predictor.metrics = notes["metrics"]
+    predictor.measured_on = notes.get("measured_on", "testing")
+    predictor.recipe = notes.get("recipe")
+    predictor.held_out = held_out
     return predictor

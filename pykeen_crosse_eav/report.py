@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from .errors import InputError
-from .evaluation.ranking import rank
+from .evaluation.ranks import rank
 from .evaluation.results import EAVMetricResults
-from .explain.similarity import Embeddings
 from .graph.index import AnswerIndex
-from .models.links import HEAD, TAIL
+from .graph.queries import HEAD, TAIL
+from .models.similarity import Embeddings
 from .pages import escape, html_page, printable
 from .predictor import Predictor
 
@@ -155,6 +155,7 @@ class Report:
     """What a predictor that ``fit`` has returned does on the held-out facts."""
 
     def __init__(self, predictor: Predictor) -> None:
+        predictor = predictor.measured or predictor
         result, dataset = predictor.result, predictor.dataset
         if result is None or dataset is None or not isinstance(result.metric_results, EAVMetricResults):
             raise InputError("A report needs a predictor that fit() has just returned, measured by the EAV evaluator.")

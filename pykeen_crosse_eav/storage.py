@@ -12,30 +12,44 @@ from typing import Any, NamedTuple
 
 import safetensors.torch
 import torch
-from pykeen.models import Model, model_resolver
+from pykeen.models import Model
 from pykeen.triples import CoreTriplesFactory
 from pykeen.utils import NoRandomSeedNecessary
 
 from .datasets.factories import VerbatimTriplesFactory
 from .declaration import ATTRIBUTES_KEY, Declaration
 from .errors import InputError
+from .evidence.source import Knowledge
 from .graph.schema import label_maps
 from .io.files import draft_of, remove_drafts, write_atomically
+from .migration import Version1
 from .models.base import QueryModel
+from .models.crosse import FastCrossE
+from .models.eav import KGEEAV, KREAR
+from .randomness import seeded
+from .ranking.assembly import graph_of
+from .ranking.model import RankedModel, embedding_of
+from .ranking.ranker import Ranker
+from .ranking.scoring import single_valued
 
-FORMAT, VERSION = "pykeen-crosse-eav", 1
+FORMAT, VERSION = "pykeen-crosse-eav", 2
 INDEX = "model.json"
 _TENSORS = re.compile(r"tensors-[0-9a-f]{16}\.safetensors")
 _WRITTEN = rf"(?:{_TENSORS.pattern}|{re.escape(INDEX)})"
 _FACTS = "training_facts"
+_HELD_OUT = "held_out_facts"
+#: The prefix of the evidence's tensors.
+_RANKER = "ranker."
+_MODELS = {model.__name__: model for model in (FastCrossE, KGEEAV, KREAR)}
 
 
 class Stored(NamedTuple):
-    """A model, its training facts with their labels, and JSON data about it."""
+    """A model, its training facts with their labels, JSON data about it, and the facts that were held out, if known."""
 
     model: Model
     training: CoreTriplesFactory
     notes: dict[str, Any]
+    held_out: torch.Tensor | None
 
 
 def _digest(index: dict[str, Any]) -> str:
@@ -59,7 +73,7 @@ def check_destination(folder: pathlib.Path, overwrite: bool) -> None:
 
 
 def _describe(stored: Stored) -> dict[str, Any]:
-    model, training = stored.model, stored.training
+    model, training = embedding_of(stored.model), stored.training
     if not isinstance(model, QueryModel):
         raise InputError(
             f"Only this plugin's models can be saved so. For {type(model).__name__}, use save_to_directory."
@@ -78,6 +92,11 @@ def _describe(stored: Stored) -> dict[str, Any]:
         "declaration": dataclasses.asdict(Declaration.of_factory(training)),
         "notes": stored.notes,
     }
+    if isinstance(stored.model, RankedModel):
+        index["evidence"] = stored.model.ranker.description | {
+            "attributes_as_links": not stored.model.knows_attributes,
+            "predict_with_sigmoid": stored.model.predict_with_sigmoid,
+        }
     try:
         return json.loads(json.dumps(index, default=lambda number: number.item()))
     except (AttributeError, TypeError, ValueError) as error:
@@ -109,11 +128,16 @@ def save(stored: Stored, path: str | os.PathLike[str], overwrite: bool = False) 
     folder = pathlib.Path(path).expanduser()
     check_destination(folder, overwrite)
     index = _describe(stored)
-    state = stored.model.state_dict()  # A regularizer belongs to training, and a loaded model has none.
+    state = embedding_of(stored.model).state_dict()
+    if isinstance(stored.model, RankedModel):
+        state |= stored.model.ranker.state_dict(prefix=_RANKER)
+    # A regularizer belongs to training, and a loaded model has none.
     tensors = {name: tensor.cpu().contiguous() for name, tensor in state.items() if ".regularizer." not in name}
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise InputError("The model's weights hold NaN or infinity, so it was not saved. Lower the learning rate.")
     tensors[_FACTS] = stored.training.mapped_triples.contiguous()
+    if stored.held_out is not None:
+        tensors[_HELD_OUT] = stored.held_out.contiguous()
     if folder.exists():
         _write(folder, index, tensors)
         return
@@ -154,19 +178,45 @@ def load(path: str | os.PathLike[str], device: str | torch.device = "cpu") -> St
         metadata = {ATTRIBUTES_KEY: Declaration(**index["declaration"])}
         facts = tensors.pop(_FACTS).clone()
         training = VerbatimTriplesFactory(facts, entities, relations, index["inverse_triples"], metadata)
-        model_class = model_resolver.lookup(index["model"])
-        if not issubclass(model_class, QueryModel):
-            raise ValueError(f"{index['model']} is none of the plugin's models")
-        # The arguments of training can name classes that download or read files.
-        if strange := set(index["arguments"]) - model_class.argument_names():
-            raise ValueError(f"its arguments {sorted(strange)} are none of the model's")
-        model = remake(model_class, index["arguments"], training)
-        model.load_state_dict(tensors)
+        held_out = tensors.pop(_HELD_OUT).clone() if _HELD_OUT in tensors else None
+        with seeded(0):  # Making a model draws its first weights.
+            model, notes = (_open_version_1 if index["version"] == 1 else _open)(index, tensors, training)
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
         raise InputError(f"The model in {folder} is damaged: {error}.") from error
-    return Stored(model.to(device), training, index["notes"])
+    return Stored(model.to(device), training, notes, held_out)
+
+
+def _embedding(name: str, arguments: dict[str, Any], state: dict[str, Any], training: CoreTriplesFactory) -> QueryModel:
+    if name not in _MODELS:
+        raise ValueError(f"{name} is none of the plugin's models")
+    # The arguments of training can name classes that download or read files.
+    if strange := set(arguments) - _MODELS[name].argument_names():
+        raise ValueError(f"its arguments {sorted(strange)} are none of the model's")
+    model = remake(_MODELS[name], arguments, training)
+    model.load_state_dict(state)
+    return model
+
+
+def _open(index: dict[str, Any], tensors: dict[str, Any], training: CoreTriplesFactory) -> tuple[Model, dict[str, Any]]:
+    of_ranker = {name.removeprefix(_RANKER): tensors.pop(name) for name in list(tensors) if name.startswith(_RANKER)}
+    embedding = _embedding(index["model"], index["arguments"], tensors, training)
+    if not (evidence := index.get("evidence")):
+        return embedding, index["notes"]
+    graph = embedding.graph if evidence["attributes_as_links"] else graph_of(embedding, training)
+    ranker = Ranker.from_description(Knowledge(graph, embedding), evidence)
+    ranker.load_state_dict(of_ranker)
+    return RankedModel(ranker, predict_with_sigmoid=evidence["predict_with_sigmoid"]), index["notes"]
+
+
+def _open_version_1(
+    index: dict[str, Any], tensors: dict[str, Any], training: CoreTriplesFactory
+) -> tuple[Model, dict[str, Any]]:
+    old = Version1.of(index["arguments"], tensors)
+    model = old.with_additions(_embedding(index["model"], old.arguments, old.state, training))
+    calibration = {"curves": index["notes"]["calibration"], "single": single_valued(graph_of(model, training))}
+    return model, {"calibration": calibration, "metrics": index["notes"]["metrics"]}
 
 
 def remake(model_class: type[QueryModel], arguments: dict[str, Any], training: CoreTriplesFactory) -> QueryModel:

@@ -1,4 +1,4 @@
-"""Search for better settings with Optuna, through PyKEEN's HPO."""
+"""Search for better settings with Optuna."""
 
 import dataclasses
 import hashlib
@@ -7,20 +7,20 @@ import pathlib
 import random
 import time
 from collections.abc import Mapping
-from inspect import signature
 from typing import Any
 
 import optuna
 from pykeen.datasets import Dataset
-from pykeen.hpo import hpo_pipeline
+from pykeen.hpo.hpo import suggest_kwargs
 from pykeen.models import model_resolver
 from sqlalchemy.exc import SQLAlchemyError
 
 from .errors import InputError, require, require_counts
 from .evaluation.results import EAVMetricResults
-from .fitting import configure, load_dataset, with_data
+from .fitting import configure, fit, load_dataset
+from .migration import upgraded_settings, upgraded_study_settings
 from .training.loop import EAVTrainingLoop
-from .training.settings import Settings
+from .training.presets import merged
 
 
 def _choice(*choices: float) -> dict[str, Any]:
@@ -74,7 +74,9 @@ def tune(
     ranges: Mapping[str, Mapping[str, Any]] | None = None,
     **kwargs: Any,
 ) -> Tuning:
-    """Optimise a metric on the validation facts. Trials that fall behind on that same metric are pruned.
+    """Optimise a metric of the final scores on the validation facts, each scored by weights that have not seen it.
+
+    A trial whose embedding falls behind the others' on that same metric is pruned.
 
     :param trials: how many this call adds to the study.
     :param storage: an SQLite file or a database URL. The same call resumes its study, and workers may share it.
@@ -88,6 +90,10 @@ def tune(
     dataset = load_dataset(dataset, kwargs)
     if dataset.validation is None:
         raise InputError("Tuning needs validation facts, and the dataset has none.")
+    evidence = kwargs.pop("evidence", None)
+    if "model_kwargs" in kwargs:
+        kwargs["model_kwargs"], usual = upgraded_settings(kwargs["model_kwargs"], default=preset is None)
+        evidence = usual if evidence is None and usual != (preset is None) else evidence
     watched = {"metric": metric, "larger_is_better": larger, "relative_delta": 0.0}
     changes: dict[str, Any] = kwargs | {
         "stopper": "early",
@@ -100,63 +106,70 @@ def tune(
         part: {name: span for name, span in spans.items() if name not in kwargs.get(f"{part}_kwargs", {})}
         for part, spans in (ranges or _ranges(config)).items()
     }
-    arguments = with_data(_fixing_the_rest(config, searched), dataset.training, dataset.validation, dataset.validation)
-    if "use_tqdm" in arguments:
-        use_tqdm = {"use_tqdm": arguments.pop("use_tqdm")}
-        arguments["training_kwargs"] |= use_tqdm
-        arguments["evaluation_kwargs"] = arguments.get("evaluation_kwargs", {}) | use_tqdm
-    arguments |= {f"{part}_kwargs_ranges": spans for part, spans in searched.items()}
-    arguments |= {"metric": metric, "direction": "maximize" if larger else "minimize", "n_trials": trials}
+    chosen = {"model": model, "preset": preset, "epochs": epochs, "evidence": evidence}
+    fixed = {name: value for name, value in chosen.items() if value is not None} | changes
+    direction = "maximize" if larger else "minimize"
     if storage is None:
-        arguments["sampler_kwargs"] = {"seed": seed}
+        study = optuna.create_study(direction=direction, sampler=optuna.samplers.TPESampler(seed=seed))
     else:  # With a seed, workers that share the study would all draw the same settings.
-        identity = {"facts": _fingerprint(dataset), "settings": repr((sorted(config.items()), searched))}
-        arguments |= _open_study(str(storage), arguments["direction"], identity)
-    study = hpo_pipeline(**arguments).study
+        described = config if evidence is None else config | {"evidence": evidence}
+        identity = {"facts": _fingerprint(dataset), "settings": repr((sorted(described.items()), searched))}
+        study = _open_study(str(storage), direction, identity)
+    objective = _Objective(dataset, fixed, searched, metric, seed)
+    study.optimize(objective, n_trials=trials, catch=(MemoryError, RuntimeError))
     if not study.get_trials(states=[optuna.trial.TrialState.COMPLETE]):
         raise InputError("No trial finished. The log above gives each one's cause.")
-    best = {"model": model, "preset": preset, "epochs": epochs, "seed": study.best_trial.user_attrs["random_seed"]}
-    for name, value in study.best_params.items():
-        part, setting = name.split(".")
-        changes[f"{part}_kwargs"] = {**changes.get(f"{part}_kwargs", {}), setting: value}
-    return Tuning(study, {name: value for name, value in best.items() if value is not None} | changes)
+    return Tuning(study, objective.arguments_of(study.best_trial))
 
 
-def _open_study(storage: str, direction: Any, identity: Mapping[str, str]) -> dict[str, Any]:
-    """Make or find the study, and return the arguments that name it. One of another job is refused."""
+@dataclasses.dataclass
+class _Objective:
+    """Fits a trial's settings, and returns its metric. The test facts play no part."""
+
+    dataset: Dataset
+    fixed: dict[str, Any]
+    searched: dict[str, dict[str, Any]]
+    metric: str
+    seed: int
+
+    def arguments_of(self, trial: optuna.trial.BaseTrial) -> dict[str, Any]:
+        """Return the arguments of ``fit`` that make a trial."""
+        arguments = self.fixed | {"seed": trial.user_attrs["random_seed"]}
+        for name, value in trial.params.items():
+            part, setting = name.split(".")
+            arguments = merged(arguments, {f"{part}_kwargs": {setting: value}})
+        return arguments
+
+    def __call__(self, trial: optuna.Trial) -> float:
+        for part, spans in self.searched.items():
+            suggest_kwargs(trial, part, spans)
+        trial.set_user_attr("random_seed", self.seed)
+
+        def prune_if_behind(_: Any, value: float, epoch: int) -> None:
+            trial.report(value, epoch)
+            if trial.should_prune():
+                raise optuna.TrialPruned
+
+        arguments = merged(self.arguments_of(trial), {"stopper_kwargs": {"result_callbacks": [prune_if_behind]}})
+        return fit(self.dataset, **arguments, use_testing_data=False).metrics[self.metric]
+
+
+def _open_study(storage: str, direction: Any, identity: Mapping[str, str]) -> optuna.Study:
+    """Make or find the study. One of another job is refused."""
     url = storage if "://" in storage else f"sqlite:///{pathlib.Path(storage).expanduser()}"
-    where: dict[str, Any] = {"storage": url, "study_name": "crosse-eav", "load_if_exists": True}
     for attempts_left in reversed(range(6)):
         try:
-            study = optuna.create_study(**where, direction=direction)
+            study = optuna.create_study(storage=url, study_name="crosse-eav", load_if_exists=True, direction=direction)
             break
         except SQLAlchemyError as error:  # Workers that start together race to make a new database's tables.
             if not attempts_left:
                 raise InputError(f"The storage cannot be opened: {getattr(error, 'orig', error)}.") from error
             time.sleep(random.SystemRandom().uniform(0.1, 0.6))
     for name, value in identity.items():
-        if study.user_attrs.get(name, value) != value:
+        if upgraded_study_settings(study.user_attrs.get(name, value)) != value:
             raise InputError(f"The stored study has other {name}. Repeat its call, or start one in a new file.")
         study.set_user_attr(name, value)
-    return where
-
-
-def _fixing_the_rest(config: Mapping[str, Any], searched: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    """PyKEEN searches each default range whose setting is not given. So give all those, and none that we search."""
-    model, fixed = model_resolver.lookup(config["model"]), dict(config)
-    usual = {
-        "model": {name: signature(model.__init__).parameters[name].default for name in model.hpo_default},
-        "training": {name: getattr(Settings, name) for name in EAVTrainingLoop.hpo_default if hasattr(Settings, name)},
-    }
-    for part in _PARTS:
-        settings = usual.get(part, {}) | config[f"{part}_kwargs"]
-        fixed[f"{part}_kwargs"] = {
-            name: value for name, value in settings.items() if name not in searched.get(part, ())
-        }
-    fixed["training_kwargs"] |= {
-        k: v for k, v in config.get("training_loop_kwargs", {}).items() if k not in searched.get("training", ())
-    }
-    return fixed
+    return study
 
 
 def _fingerprint(dataset: Dataset) -> str:

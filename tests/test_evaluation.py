@@ -11,7 +11,7 @@ from pykeen.models import DistMult
 
 import pykeen_crosse_eav as eav
 from pykeen_crosse_eav.errors import InputError, NaNScoreError
-from pykeen_crosse_eav.evaluation.ranking import rank
+from pykeen_crosse_eav.evaluation.ranks import rank
 from pykeen_crosse_eav.kernels.known import Known
 
 

@@ -10,12 +10,15 @@ import torch
 from torch import Tensor
 
 from ..graph.graph import incidence
-from ..models.links import HEAD, RELATION, TAIL
+from ..graph.queries import HEAD, RELATION, TAIL
 from ..ranking.calibration import Calibration
+from ..ranking.model import RankedModel
 from ..ranking.scoring import Scored, Scorer
 
 #: ``complete`` adds at most so many answers to one entity and relation.
 MAX_ADDED = 20
+#: Of more known links than this, the embedding alone picks those that the evidence is asked about.
+_MAX_DOUBTED_LINKS = 20_000
 
 
 class Answers(NamedTuple):
@@ -135,6 +138,11 @@ class Answerer:
 
     def doubts(self, facts: Tensor, k: int) -> tuple[Answers, Tensor]:
         """Return the ``k`` least likely of ``(n, 3)`` known facts, each scored as if hidden, and their best rivals."""
+        is_link = self.schema.attribute_of[facts[:, RELATION]] < 0
+        if isinstance(self.scorer.model, RankedModel) and is_link.sum() > (limit := max(k, _MAX_DOUBTED_LINKS)):
+            screen = Scorer(self.scorer.model.embedding, self.scorer.graph, self.scorer.single)
+            suspects = Answerer(screen, Calibration()).doubts(facts[is_link], limit)[0]
+            facts = torch.cat([suspects.triples, facts[~is_link]])
         parts, rivals = [], [torch.empty(0).long()]
         for scored in self.scorer.score(facts, TAIL, hide=True):
             curve, own = self.calibration.curve(scored), scored.candidates == scored.queries[:, TAIL:]

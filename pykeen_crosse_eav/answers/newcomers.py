@@ -5,6 +5,7 @@ from torch import Tensor
 
 from ..kernels.gradients import gradients_in_place
 from ..models.base import QueryModel
+from ..randomness import seeded
 from ..training.batches import EAVBatch
 from ..training.objectives import SoftmaxObjective
 from ..training.optimizer import LazyAdam
@@ -18,12 +19,10 @@ def adopt_weights(model: QueryModel, trained: QueryModel) -> list[tuple[Tensor, 
 
     :returns: the tables that have grown, each with its former number of rows.
     """
-    grown, old, learned = [], trained.state_dict(), getattr(model, "learned_values", None)
+    grown, old = [], trained.state_dict()
     for name, weights in model.state_dict(keep_vars=True).items():
         known = len(old[name]) if weights.ndim else 0
-        if learned is not None and weights is learned.around.weight:
-            weights.data.copy_(learned.around_from(trained.learned_values))
-        elif weights.shape == old[name].shape:
+        if weights.shape == old[name].shape:
             weights.data.copy_(old[name])
         else:
             weights.data[:known], weights.data[known:] = old[name], old[name].mean(dim=0)
@@ -41,8 +40,7 @@ def fold_in(model: QueryModel, grown: list[tuple[Tensor, int]], facts: Tensor) -
     blocks = -(-max(len(rows), len(values)) // _BATCH)
     batches = list(map(EAVBatch, rows.tensor_split(blocks), values.tensor_split(blocks)))
     optimizer = LazyAdam(tables, _RATE)
-    with torch.random.fork_rng(devices=[]), torch.enable_grad(), gradients_in_place(tables):
-        torch.manual_seed(0)
+    with seeded(0), torch.enable_grad(), gradients_in_place(tables):
         for step in range(_STEPS):
             optimizer.param_groups[0]["lr"] = _RATE * (1 - step / _STEPS)
             for batch in batches:

@@ -1,6 +1,5 @@
 """The EAV evaluator."""
 
-import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
@@ -14,16 +13,20 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from ..errors import InputError, require, require_counts, require_numbers
-from ..graph.index import AnswerIndex
+from ..graph.index import QUERY_COLUMNS, AnswerIndex
+from ..graph.queries import HEAD, RELATION, TAIL
 from ..graph.schema import Schema, slots_of
-from ..models.base import QueryModel
-from ..models.links import HEAD, RELATION, TAIL, TARGETS
-from .ranking import Ranks, rank
+from ..models.base import SchemaModel
+from ..models.links import TARGETS
+from ..models.similarity import numbers_per_score
+from .ranks import Ranks, rank
 from .results import EAVMetricKey, EAVMetricResults
 
 TASKS = ("link", "relation", "attribute")
 #: On a CPU, more scores at once would leave the cache, and the allocator would not reuse their memory.
 _MAX_SCORES = 2**22
+#: The memory that a score takes at least, with its ranking.
+_LEAST_BYTES = 64
 
 
 class _Job(NamedTuple):
@@ -116,7 +119,7 @@ class EAVEvaluator(Evaluator[EAVMetricKey]):
         return EAVMetricResults.from_ranks(table, self.ks)
 
     def _schema(self, model: Model) -> Schema:
-        if self.attributes is None and isinstance(model, QueryModel):
+        if self.attributes is None and isinstance(model, SchemaModel):
             return model.schema
         return Schema(model.num_entities, model.num_real_relations, self.attributes or (), self.only_values)
 
@@ -128,7 +131,10 @@ class EAVEvaluator(Evaluator[EAVMetricKey]):
 
         def link_job(task: str, column: int, ids: Tensor | None, slots: Tensor) -> _Job:
             index = AnswerIndex(known_links, column, slots[known_links[:, column]], schema.num_entities)
-            return _Job({"task": task, "subset": TARGETS[column]}, links, column, ids, slots[links[:, column]], index)
+            # Facts of one query come together too, as a model may score that once.
+            anchors = links[:, QUERY_COLUMNS[column][0]]
+            rows = links[(links[:, RELATION] * schema.num_entities + anchors).argsort(stable=True)]
+            return _Job({"task": task, "subset": TARGETS[column]}, rows, column, ids, slots[rows[:, column]], index)
 
         if len(links) and "link" in self.tasks:
             ids = None if schema is getattr(model, "schema", None) or not self.only_values else schema.link_entities
@@ -150,7 +156,7 @@ class EAVEvaluator(Evaluator[EAVMetricKey]):
     ) -> Iterator[Ranks]:
         width = model.num_entities if job.ids is None else len(job.ids)
         ids = None if job.ids is None else job.ids.to(model.device)
-        at_once = max(1, int(self.megabytes * 2**20) // _bytes_per_score(model))
+        at_once = max(1, int(self.megabytes * 2**20) // max(_LEAST_BYTES, 24 * numbers_per_score(model)))
         at_once = min(at_once, _MAX_SCORES) if model.device.type == "cpu" else at_once
         step = min(max(1, at_once // max(1, width)), batch_size or self.batch_size or len(job.triples))
         slice_size = slice_size or self.slice_size or (at_once if at_once < width else None)
@@ -189,11 +195,3 @@ def _attribute_jobs(schema: Schema, triples: Tensor, facts: Tensor, known: Tenso
         subset = "multi" if schema.multi_valued[attribute] else "single"
         labels = {"task": "attribute", "subset": subset, "attribute": schema.names[attribute]}
         yield _Job(labels, rows, TAIL, schema.domain(attribute), answers, index)
-
-
-def _bytes_per_score(model: Model) -> int:
-    """Estimate the memory that one score takes. Stock interactions broadcast a few vectors for each."""
-    if isinstance(model, QueryModel):
-        return 64
-    representations = getattr(model, "entity_representations", ())
-    return 24 * max(16, sum(math.prod(representation.shape) for representation in representations))

@@ -14,7 +14,7 @@ from ..graph.index import FactIndex
 from ..graph.paths import PathIndex
 from ..kernels.comparison import Comparison
 from ..kernels.pairwise import compare_pairwise
-from .similarity import Embeddings
+from ..models.similarity import Embeddings
 
 
 class Analogies(NamedTuple):

@@ -11,9 +11,9 @@ from pykeen.models import Model
 from ..graph.graph import Graph, incidence
 from ..graph.paths import SMOOTHING
 from ..labels import Labels
+from ..models.similarity import Embeddings
 from .explanation import Explanation
 from .findings import BaseRate, Clue, Fact, Path, Support
-from .similarity import Embeddings
 
 Ids = tuple[int, int, int]
 #: The search between two nodes takes at most so many steps, which is some milliseconds.

@@ -12,7 +12,7 @@ from torch import Tensor
 from ..errors import InputError
 from ..kernels.draws import cover_unknown
 from ..kernels.segments import Segments
-from .index import TrainingIndex
+from .index import AnswerIndex, TrainingIndex
 from .paths import PathIndex
 from .schema import Schema, slots_of
 
@@ -38,10 +38,11 @@ class Graph:
         #: ``(n, 3)`` stored links, and ``(m, 3)`` facts as (entity, attribute, pair).
         self.links, self.facts = schema.split(training.mapped_triples)
         self._indexes: dict[int, TrainingIndex] = {}
+        self._answer_indexes: dict[int, AnswerIndex] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         stored = {name: value for name, value in vars(self).items() if not hasattr(type(self), name)}
-        return stored | {"_indexes": {}}
+        return stored | {"_indexes": {}, "_answer_indexes": {}}
 
     def link_rows(self, links: Tensor) -> Tensor:
         """Return links as the model sees them. With inverses, relation r is 2r, and 2r + 1 runs backwards."""
@@ -71,6 +72,13 @@ class Graph:
             slots = self.slots[column][rows[:, column]]
             self._indexes[column] = TrainingIndex(rows, column, slots, self.schema.num_entities, pool)
         return self._indexes[column]
+
+    def answer_index(self, column: int) -> AnswerIndex:
+        """Return the known answers for one column of stored links, as places among the schema's candidates."""
+        if column not in self._answer_indexes:
+            places = torch.searchsorted(self.schema.link_candidates(column), self.links[:, column].contiguous())
+            self._answer_indexes[column] = AnswerIndex(self.links, column, places, self.schema.num_entities)
+        return self._answer_indexes[column]
 
     @functools.cached_property
     def value_index(self) -> TrainingIndex:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..kernels.known import Known, equal_ranges
 from ..kernels.paths import Fans, Neighbours, Paths, count_paths, count_trials, list_paths
 from ..kernels.segments import Segments, blocks_of, offsets_of
 from .index import FactIndex
@@ -34,6 +35,40 @@ class PathIndex:
         )
         fan_offsets = offsets_of((keys // self.stop).bincount(minlength=num_nodes))
         self.fans = Fans(keys % self.stop, fan_offsets, by_label.answers, offsets_of(sizes))
+
+    @functools.cached_property
+    def degrees(self) -> Tensor:
+        """The number of edges of each node."""
+        return self.neighbours.offsets.diff()
+
+    @functools.cached_property
+    def fan_sizes(self) -> Tensor:
+        """The number of edges in each fan."""
+        return self.fans.starts.diff()
+
+    @functools.cached_property
+    def label_sizes(self) -> Tensor:
+        """The number of edges of each label."""
+        return self.neighbours.labels.bincount(minlength=self.stop)
+
+    @functools.cached_property
+    def label_starts(self) -> Tensor:
+        """The number of nodes that have an edge of each label."""
+        return self.fans.labels.bincount(minlength=self.stop)
+
+    def _fans_of(self, nodes: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        return equal_ranges(Segments(self.fans.labels, self.fans.offsets), nodes, labels)
+
+    def ends_of(self, nodes: Tensor, labels: Tensor) -> Known:
+        """Return where the edges of ``(b,)`` nodes and labels lead."""
+        first, last = self._fans_of(nodes, labels)
+        return Known(self.fans.ends, self.fans.starts[first], self.fans.starts[last])
+
+    @functools.cached_property
+    def tokens(self) -> Tensor:
+        """For each edge of the fans, the fan of its twin: that lists all who have this label to this end."""
+        labels = Segments(self.fans.ends, self.fans.starts).spread(self.fans.labels)
+        return self._fans_of(self.fans.ends, labels ^ 1)[0].clone()
 
     def between(self, heads: Tensor, tails: Tensor, limit: int = 2**62) -> Paths:
         """List the paths between ``(b,)`` pairs of nodes."""

@@ -164,6 +164,10 @@ class Schema:
         """The number of pairs of an attribute and one of its values."""
         return len(self.domains.items)
 
+    def link_candidates(self, column: int) -> Tensor:
+        """Return the sorted ids that may stand in a column of a link."""
+        return self.link_relations if column == 1 else self.link_entities
+
     def domain(self, attribute: int) -> Tensor:
         """Return the sorted entity ids of an attribute's values."""
         return self.domains.items[self.domains.offsets[attribute] : self.domains.offsets[attribute + 1]]

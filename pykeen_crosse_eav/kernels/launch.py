@@ -84,6 +84,8 @@ def _start_threads() -> contextlib.AbstractContextManager[Any]:
 
 
 def _as_array(value: Any) -> Any:
+    if isinstance(value, tuple):  # A named tuple of tensors stays one.
+        return type(value)(*map(_as_array, value))
     if not isinstance(value, Tensor):
         return value
     if not value.is_contiguous():

@@ -210,31 +210,23 @@ def _walk(
 @kernel
 def _follow(
     parts: int, stop: int, labels: Array, offsets: Array, ends: Array, starts: Array, patterns: Array,
-    rule_offsets: Array, weights: Array, origins: Array, asked: Array, wanted: Array, wanted_offsets: Array,
-    dense: Array, listed: Array,
+    rule_offsets: Array, weights: Array, origins: Array, asked: Array, wanted: Array, found: Array,
 ) -> None:  # fmt: skip
     for part in prange(parts):
         sums, seen = np.zeros(len(offsets), dtype=np.float32), np.empty(len(offsets), dtype=np.int64)
         for row in range(part, len(origins), parts):
             first, last = rule_offsets[asked[row]], rule_offsets[asked[row] + 1]
             count = _walk(stop, labels, offsets, ends, starts, patterns, weights, first, last, origins[row], sums, seen)
-            for place in range(wanted_offsets[row], wanted_offsets[row + 1]):
-                listed[place] = sums[wanted[place]]
+            for place in range(len(wanted)):
+                found[row, place] = sums[wanted[place]]
             for end in seen[:count]:
-                if end < dense.shape[1]:
-                    dense[row, end] = sums[end]
                 sums[end] = 0
 
 
 def follow_rules(
-    fans: Fans, stop: int, rules: Segments, weights: Tensor, origins: Tensor, labels: Tensor, wanted: Segments | int
+    fans: Fans, stop: int, rules: Segments, weights: Tensor, origins: Tensor, labels: Tensor, wanted: Tensor
 ) -> Tensor:
-    """Sum the positive weights of a label's rules over their paths from ``(b,)`` origins.
-
-    :param wanted: a list of ends for each origin, which gives one sum for each item, or the number n of nodes that
-        all want, which gives ``(b, n)``.
-    """
-    lists = wanted if isinstance(wanted, Segments) else Segments.from_matrix(origins.new_empty(len(origins), 0))
-    dense, listed = torch.zeros(len(origins), wanted if isinstance(wanted, int) else 0), torch.empty(len(lists.items))
-    _follow(stop, *fans, *rules, weights, origins.contiguous(), labels.contiguous(), *lists, dense, listed)
-    return listed if lists is wanted else dense
+    """Sum the positive weights of a label's rules over their paths from ``(b,)`` origins to ``(n,)`` nodes."""
+    found = torch.empty(len(origins), len(wanted))
+    _follow(stop, *fans, *rules, weights, origins.contiguous(), labels.contiguous(), wanted.contiguous(), found)
+    return found

@@ -11,36 +11,70 @@ from pykeen.regularizers import Regularizer, regularizer_resolver
 from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
 
-from ..errors import require, require_counts, require_numbers, unknown_name
+from ..errors import InputError, require, require_counts, require_numbers, unknown_name
 from ..graph.graph import Graph
+from ..graph.queries import HEAD, RELATION, TAIL
 from ..graph.schema import Schema
 from ..memory import require_memory
-from .evidence import PathEvidence
 from .interactions import LinkInteraction
-from .learned_relations import LearnedRelations
-from .links import HEAD, RELATION, TAIL, LinkBatch, LinkSpace
-from .tables import Table, initialised
+from .links import LinkBatch, LinkSpace
+from .side_losses import ScoredRows, SideLosses
+from .tables import Table
 
 TOO_LARGE = ("The model", "Lower embedding_dim or value_dim.")
 _OF_TRAINING = {"triples_factory", "random_seed", "loss", "loss_kwargs", "regularizer", "regularizer_kwargs"}
 _OF_TRAINING |= {"entity_initializer", "entity_initializer_kwargs"}
+#: Arguments of version 0.1.0 whose work the sources of evidence do.
+RETIRED = ("path_weight", "learned_correlations")
 
 
-class QueryModel(ERModel):
+def as_rows(pairs: Tensor, column: int) -> Tensor:
+    """Return ``(b, 3)`` rows on the CPU, with the ``(b, 2)`` given ids around a column of zeros."""
+    rows = torch.zeros(len(pairs), 3, dtype=torch.long)
+    rows[:, [other for other in range(3) if other != column]] = pairs.cpu().long()
+    return rows
+
+
+def require_transductive(mode: Any) -> None:
+    """Refuse PyKEEN's inductive modes."""
+    require(mode is None, "mode", mode, "None, as the model is not inductive")
+
+
+def sigmoid_of_candidates(scores: Tensor) -> Tensor:
+    """Apply the sigmoid, but leave minus infinity to what is no candidate."""
+    return scores.sigmoid().masked_fill(scores.isneginf(), -torch.inf)
+
+
+class SchemaModel:
+    """A model that holds its known facts, and gives minus infinity to what its schema makes no candidate."""
+
+    schema: Schema
+    graph: Graph
+    #: False if it treats the attributes that its dataset declares as links.
+    knows_attributes: bool
+
+
+class QueryModel(SchemaModel, ERModel):
     """A model whose link score is a :class:`LinkInteraction`.
 
-    ``score_*`` give the trainable score, which is always finite. ``predict_*`` give the final one: they add what the
-    model has counted or learned beside it, and give minus infinity to whatever is no candidate.
+    ``score_*`` give the trainable score, which is always finite. ``predict_*`` give the one that the paper ranks by:
+    they add its correlations, and give minus infinity to whatever is no candidate.
     """
 
     loss_default: ClassVar[type[Loss]] = SoftplusLoss
     loss_default_kwargs: ClassVar[dict[str, Any]] = {}
+    knows_attributes = False
     interaction: LinkInteraction
     #: The arguments that make the model again, but for its facts.
     arguments: dict[str, Any]
 
     def __new__(cls, **kwargs: Any) -> Self:
         """Note the arguments, and name any that the model does not take."""
+        for name in kwargs.keys() & RETIRED:
+            raise InputError(
+                f"The model argument {name} is gone: evidence is now weighed outside the model. Remove it, and call "
+                "eav.fit(dataset), or eav.Predictor.from_result(result, dataset) on the pipeline's result."
+            )
         for name in kwargs.keys() - (known := cls.argument_names() | _OF_TRAINING):
             raise unknown_name(f"argument of {cls.__name__}", name, known)
         model = super().__new__(cls)
@@ -63,8 +97,6 @@ class QueryModel(ERModel):
         embedding_dim: int,
         constraint_weight: float = 0.0,
         cubic_weight: float = 0.0,
-        path_weight: float = 0.0,
-        learned_correlations: bool = False,
         regularizer: HintOrType[Regularizer] = None,
         regularizer_kwargs: OptionalKwargs = None,
         entity_initializer: Any = None,
@@ -75,13 +107,11 @@ class QueryModel(ERModel):
 
         :param constraint_weight: the weight of the hinges that hold vectors in the unit ball.
         :param cubic_weight: the weight of the sum of ``|x| ** 3`` over the vectors of each link.
-        :param path_weight: the weight of :class:`PathEvidence` in the final scores. 1 suits a softmax.
-        :param learned_correlations: add our :class:`LearnedRelations` to the final score of relations.
         :param regularizer: a PyKEEN regularizer for the entity and relation vectors of each batch.
         :param entity_initializer: one of PyKEEN's, in place of the interaction's own.
         """
         require_counts(embedding_dim=embedding_dim)
-        require_numbers(constraint_weight=constraint_weight, cubic_weight=cubic_weight, path_weight=path_weight)
+        require_numbers(constraint_weight=constraint_weight, cubic_weight=cubic_weight)
         per_relation = sum(embedding_dim ** len(shape) for shape in interaction.relation_shape)
         require_memory(
             4 * (schema.num_entities * embedding_dim + triples_factory.num_relations * per_relation), *TOO_LARGE
@@ -110,11 +140,7 @@ class QueryModel(ERModel):
         )
         self.schema, self.graph = schema, graph
         self.constraint_weight, self.cubic_weight = constraint_weight, cubic_weight
-        self.path_evidence = PathEvidence(graph, path_weight) if path_weight else None
-        self.learned_relations = None
-        if learned_correlations and len(graph.links) and len(schema.link_relations) > 1:
-            self.learned_relations = initialised(LearnedRelations(graph))
-        self._penalties: list[tuple[Tensor | float, int]] = []
+        self._side_losses = SideLosses()
 
     @property
     def device(self) -> torch.device:
@@ -136,66 +162,73 @@ class QueryModel(ERModel):
         entities: Any = self.entity_representations[0]
         return LinkSpace(interaction, entities, relations, self.constraint_weight, self.cubic_weight)
 
-    # Training under PyKEEN's own loops
+    # Losses beside that of the scores
 
-    @property
-    def _is_learning(self) -> bool:
-        return self.training and torch.is_grad_enabled()
+    def correlation_loss(self, num_facts: int) -> Tensor | float:
+        """Return the summed loss of what learns beside the embeddings, for a batch of so many attribute facts."""
+        return 0.0
 
-    def correlation_loss(self, num_links: int, num_facts: int) -> Tensor | float:
-        """Return the summed loss of the parts that learn beside the embeddings, for a batch of so many rows."""
-        return self.learned_relations.loss(num_links) if num_links and self.learned_relations is not None else 0.0
+    def regularizer_loss(self) -> Tensor | float:
+        """Return the term of a PyKEEN regularizer, for the vectors that were read since the last call."""
+        return super().collect_regularization_term()
+
+    def _side_loss(self, noted: list[ScoredRows]) -> Tensor | float:
+        """Return the mean penalty of rows that one of PyKEEN's loops has scored."""
+        penalties = (LinkBatch(self.link_space(), rows, column).penalty() for rows, column in noted if len(rows))
+        return sum(penalties) / max(1, sum(len(rows) for rows, _ in noted))
 
     def collect_regularization_term(self) -> Tensor | float:  # type: ignore[override]
-        """Return what PyKEEN's loops add to their loss: the penalties and the correlations' loss, per scored row."""
-        term = super().collect_regularization_term()
-        if self._penalties:
-            penalties, sizes = zip(*self._penalties, strict=True)
-            self._penalties.clear()
-            term = term + (sum(penalties) + self.correlation_loss(max(sizes), max(sizes))) / max(1, sum(sizes))
-        return term
+        """Return what PyKEEN's loops add to their loss."""
+        side_loss = self._side_losses.collect(self._side_loss)
+        return side_loss + self.regularizer_loss()
 
-    # Scoring. Rows are (b, 3) ids on the CPU, with the model's own relation ids.
+    # Scoring. Rows are (b, 3) ids on the CPU, with the model's own relation ids. What is no candidate scores -inf.
 
     def _score_rows(self, rows: Tensor) -> Tensor:
         """Score the rows themselves: ``(b,)``."""
-        batch = LinkBatch(self.link_space(), rows)
-        return self._noting_penalty(batch, batch.score())
+        return LinkBatch(self.link_space(), rows).score()
 
-    def _score_column(self, rows: Tensor, column: int, ids: Tensor | None, final: bool) -> Tensor:
+    def _score_column(self, rows: Tensor, column: int, ids: Tensor | None) -> Tensor:
         """Score all candidates for a column, or ``(k,)`` or ``(b, k)`` of them: ``(b, k)``."""
         batch = LinkBatch(self.link_space(), rows, unread=column)
-        shared = ids is None or ids.ndim == 1
-        scores = (batch.score_shared if shared else batch.score_own)(column, ids)  # type: ignore[arg-type]
-        if final and column == RELATION and self.learned_relations is not None:
-            relations = torch.arange(self.num_relations) if ids is None else ids
-            scores = self.learned_relations.adjust(scores, rows, relations.expand(len(rows), -1))
-        if final and column != RELATION and self.path_evidence is not None:
-            labels = rows[:, RELATION] * (1 if self.use_inverse_triples else 2) ^ (column == HEAD)
-            scores = scores.add_(self.path_evidence.for_entities(rows[:, TAIL - column], labels, ids).to(scores))
-        return self._noting_penalty(batch, scores)
+        return batch.score_shared(column, ids) if ids is None or ids.ndim == 1 else batch.score_own(column, ids)
 
-    def _noting_penalty(self, batch: LinkBatch, scores: Tensor) -> Tensor:
-        if self._is_learning:
-            self._penalties.append((batch.penalty(), len(scores)))
+    def _for_training(self, scores: Tensor, rows: Tensor, column: int | None) -> Tensor:
+        """Turn scores into those of ``score_*``."""
+        if self.training and torch.is_grad_enabled():
+            self._side_losses.note(rows, column)
+        return scores
+
+    def _for_ranking(self, scores: Tensor, rows: Tensor, column: int, ids: Tensor | None) -> Tensor:
+        """Turn scores into those of ``predict_*``."""
         return scores
 
     def _score(
-        self, pairs: Tensor, column: int, ids: Tensor | None, *, final: bool = False, mode: Any = None,
-        slice_size: int | None = None,
-    ) -> Tensor:  # fmt: skip
+        self, pairs: Tensor, column: int, ids: Tensor | None, mode: Any = None, slice_size: int | None = None
+    ) -> Tensor:
         """Slices are never needed: no score here takes more than a few numbers of memory."""
-        require(mode is None, "mode", mode, "None, as the model is not inductive")
-        rows = torch.zeros(len(pairs), 3, dtype=torch.long)
-        rows[:, [other for other in range(3) if other != column]] = pairs.cpu().long()
-        scores = self._score_column(rows, column, None if ids is None else ids.cpu().long(), final)
-        if final and self.predict_with_sigmoid:
-            return scores.sigmoid().masked_fill(scores.isneginf(), -torch.inf)
-        return scores
+        require_transductive(mode)
+        rows = as_rows(pairs, column)
+        ids = None if ids is None else ids.cpu().long()
+        return self._for_training(self._score_column(rows, column, ids), rows, column)
+
+    def _predict(
+        self, pairs: Tensor, column: int, ids: Tensor | None, mode: Any = None, slice_size: int | None = None
+    ) -> Tensor:
+        require_transductive(mode)
+        rows = as_rows(pairs, column)
+        ids = None if ids is None else ids.cpu().long()
+        if self.use_inverse_triples and column != RELATION:
+            rows[:, RELATION] = 2 * rows[:, RELATION] + (column == HEAD)
+            rows = rows.flip(1) if column == HEAD else rows
+            column = TAIL
+        scores = self._for_ranking(self._evaluating()._score_column(rows, column, ids), rows, column, ids)
+        return sigmoid_of_candidates(scores) if self.predict_with_sigmoid else scores
 
     def score_hrt(self, hrt_batch: Tensor, *, mode: Any = None) -> Tensor:
-        require(mode is None, "mode", mode, "None, as the model is not inductive")
-        return self._score_rows(hrt_batch.cpu().long()).unsqueeze(1)
+        require_transductive(mode)
+        rows = hrt_batch.cpu().long()
+        return self._for_training(self._score_rows(rows), rows, None).unsqueeze(1)
 
     def score_t(self, hr_batch: Tensor, *, tails: Tensor | None = None, **kwargs: Any) -> Tensor:
         return self._score(hr_batch, TAIL, tails, **kwargs)
@@ -207,14 +240,13 @@ class QueryModel(ERModel):
         return self._score(ht_batch, RELATION, relations, **kwargs)
 
     def predict_hrt(self, hrt_batch: Tensor, *, mode: Any = None) -> Tensor:
-        return self.predict_t(hrt_batch[:, :2], tails=hrt_batch[:, 2:], mode=mode)
+        return self._predict(hrt_batch[:, :2], TAIL, hrt_batch[:, 2:], mode)
 
-    def predict_t(self, hr_batch: Tensor, **kwargs: Any) -> Tensor:
-        return self._evaluating().score_t(self._prepare_batch(hr_batch, index_relation=1), final=True, **kwargs)
+    def predict_t(self, hr_batch: Tensor, tails: Tensor | None = None, **kwargs: Any) -> Tensor:
+        return self._predict(hr_batch, TAIL, tails, **kwargs)
 
-    def predict_h(self, rt_batch: Tensor, **kwargs: Any) -> Tensor:
-        score = self._evaluating().score_h_inverse if self.use_inverse_triples else self._evaluating().score_h
-        return score(self._prepare_batch(rt_batch, index_relation=0), final=True, **kwargs)
+    def predict_h(self, rt_batch: Tensor, heads: Tensor | None = None, **kwargs: Any) -> Tensor:
+        return self._predict(rt_batch, HEAD, heads, **kwargs)
 
-    def predict_r(self, ht_batch: Tensor, **kwargs: Any) -> Tensor:
-        return self._evaluating().score_r(ht_batch, final=True, **kwargs)
+    def predict_r(self, ht_batch: Tensor, relations: Tensor | None = None, **kwargs: Any) -> Tensor:
+        return self._predict(ht_batch, RELATION, relations, **kwargs)

@@ -7,9 +7,10 @@ from typing import Any, ClassVar
 import torch
 from class_resolver import OptionalKwargs
 from pykeen.triples import CoreTriplesFactory
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..errors import require, require_counts, unknown_name
+from ..graph.queries import HEAD, RELATION, TAIL
 from ..graph.schema import AttributeHint, Schema
 from ..kernels.segments import SameLists, Segments
 from ..memory import require_memory
@@ -17,20 +18,22 @@ from .attributes import AttributeSpace, value_cross_entropy
 from .base import TOO_LARGE, QueryModel
 from .correlations import AttributeCorrelations, RelationCorrelations
 from .interactions import KGEEAVInteraction, KREARInteraction, distance, link_resolver
-from .learned_values import LearnedValues
-from .links import HEAD, RELATION, TAIL
+from .side_losses import ScoredRows
 from .tables import initialised
 
 #: The trainable score of a value outside its attribute's domain. Losses over all entities need it finite.
 _FLOOR = -1e3
+#: Under PyKEEN's loops, a step learns from at most so many attribute facts of its own, each among so many values.
+_MAX_SIDE_FACTS = 1024
+_MAX_SIDE_VALUES = 256
 
 
 class EAVModel(QueryModel):
     """Sends each row to the link score or to the attribute score. An attribute's inverse shares its score."""
 
+    knows_attributes = True
     attribute_interaction: ClassVar[type[KREARInteraction]]
     default_link_bias: ClassVar[float]
-    _owed_facts = 0
     hpo_default: ClassVar[Mapping[str, Any]] = {
         "embedding_dim": {"type": int, "low": 64, "high": 256, "q": 64},
         "value_dim": {"type": int, "low": 32, "high": 128, "q": 32},
@@ -58,7 +61,6 @@ class EAVModel(QueryModel):
         cubic_weight: float = 0.0,
         attribute_correlations: bool = False,
         relation_correlations: bool = False,
-        learned_correlations: bool = False,
         **kwargs: Any,
     ) -> None:
         """Make the model. The defaults are the paper's. Other arguments go to :class:`QueryModel`.
@@ -72,9 +74,8 @@ class EAVModel(QueryModel):
         :param scale: multiplies the distances.
         :param link_bias: b1. None means the paper's.
         :param attribute_bias: b2.
-        :param attribute_correlations: add the papers' AC to the final score of values.
-        :param relation_correlations: add KR-EAR's CRA to the final score of relations.
-        :param learned_correlations: add our :class:`LearnedValues` and :class:`LearnedRelations` to the final scores.
+        :param attribute_correlations: add the papers' AC to the score of values.
+        :param relation_correlations: add KR-EAR's CRA to the score of relations.
         """
         value_dim = embedding_dim if value_dim is None else value_dim
         require_counts(embedding_dim=embedding_dim, value_dim=value_dim)
@@ -95,93 +96,85 @@ class EAVModel(QueryModel):
             embedding_dim=embedding_dim,
             constraint_weight=constraint_weight,
             cubic_weight=cubic_weight,
-            learned_correlations=learned_correlations,
             **kwargs,
         )
         if schema.num_attributes:
             interaction = self.attribute_interaction(*metric, attribute_bias)
             space = AttributeSpace(interaction, schema, embedding_dim, value_dim, constraint_weight)
             self.attribute_space = initialised(space)
-        #: Each has ``loss(size)`` and ``adjust(scores, entities, attributes, pairs)``.
-        self.value_correlations: Any = nn.ModuleList()
-        if learned_correlations and len(self.graph.facts):
-            self.value_correlations.append(LearnedValues(self.graph))
+        self.attribute_correlations = None
         if attribute_correlations:
-            self.value_correlations.append(AttributeCorrelations(self.graph, value_dim))
+            self.attribute_correlations = initialised(AttributeCorrelations(self.graph, value_dim))
         self.relation_correlations = RelationCorrelations(self.graph) if relation_correlations else None
-        initialised(self.value_correlations)
 
-    @property
-    def learned_values(self) -> LearnedValues | None:
-        """The network, if the model has one."""
-        return next((part for part in self.value_correlations if isinstance(part, LearnedValues)), None)
+    # Losses beside that of the scores
 
-    def correlation_loss(self, num_links: int, num_facts: int) -> Tensor | float:
-        parts = self.value_correlations if num_facts and len(self.graph.facts) else ()
-        return super().correlation_loss(num_links, num_facts) + sum(part.loss(num_facts) for part in parts)
+    def correlation_loss(self, num_facts: int) -> Tensor | float:
+        if self.attribute_correlations is None or not num_facts or not len(self.graph.facts):
+            return 0.0
+        return self.attribute_correlations.loss(num_facts)
 
-    def collect_regularization_term(self) -> Tensor | float:  # type: ignore[override]
-        """Add a softmax loss on random attribute facts, as many as the sLCWA loop has scored.
+    def _side_loss(self, noted: list[ScoredRows]) -> Tensor | float:
+        """Random attribute facts stand in for the scored ones, most of which are negatives outside their domain.
 
-        That loop's uniform negatives are almost never values of the attribute, and teach nothing about them.
+        Such negatives teach nothing about values, so under the sLCWA loop these facts also get a softmax loss.
         """
-        term, count, self._owed_facts = super().collect_regularization_term(), min(self._owed_facts, 1024), 0
+        links = [ScoredRows(rows[self._decode(rows[:, RELATION])[0] < 0], column) for rows, column in noted]
+        num_rows = sum(len(rows) for rows, _ in noted)
+        link_share = sum(len(rows) for rows, _ in links) / num_rows
+        loss = link_share * super()._side_loss(links)
+        count = min(round((1 - link_share) * num_rows), _MAX_SIDE_FACTS)
         if not count or not len(self.graph.facts):
-            return term
+            return loss
         facts = self.graph.facts[torch.randint(len(self.graph.facts), (count,))]
         queries = self.attribute_space.queries(self.link_space().entities, facts[:, 0], facts[:, 1])
-        score = functools.partial(self.attribute_space.score, queries)
-        return term + value_cross_entropy(self.graph, facts, score, 256) / count
+        of_facts = (1 - link_share) * self.attribute_space.penalty(queries, facts[:, 2]) + self.correlation_loss(count)
+        if any(column is None for _, column in noted):
+            score = functools.partial(self.attribute_space.score, queries)
+            of_facts = of_facts + value_cross_entropy(self.graph, facts, score, _MAX_SIDE_VALUES)
+        return loss + of_facts / count
 
     # Attribute facts
 
-    def score_pairs(self, entities: Tensor, attributes: Tensor, pairs: Segments, final: bool) -> Tensor:
-        """Score ``(b,)`` entities and attributes, each against its list of pairs."""
+    def score_pairs(self, entities: Tensor, attributes: Tensor, pairs: Segments) -> Tensor:
+        """Score ``(b,)`` entities and attributes, each against its list of pairs, without the correlations."""
         queries = self.attribute_space.queries(self.link_space().entities, entities, attributes)
-        scores = self.attribute_space.score(queries, pairs)
-        if self._is_learning:
-            single = pairs.items[pairs.spread(pairs.lengths == 1)]
-            self._penalties.append((self.attribute_space.penalty(queries, single), len(entities)))
-        if final:
-            for correlations in self.value_correlations:
-                scores = correlations.adjust(scores, entities, attributes, pairs)
-            if self.path_evidence is not None:
-                scores = scores + self.path_evidence.for_pairs(entities, attributes, pairs).to(scores)
-        return scores
+        return self.attribute_space.score(queries, pairs)
 
-    def _filled(self, final: bool, *shape: int) -> Tensor:
-        return self.link_space().entities.weight.new_full(shape, -torch.inf if final else _FLOOR)
+    def _nothing(self, *shape: int) -> Tensor:
+        return self.link_space().entities.weight.new_full(shape, -torch.inf)
 
-    def _score_values(self, entities: Tensor, attributes: Tensor, values: Tensor | None, final: bool) -> Tensor:
+    def _score_values(self, entities: Tensor, attributes: Tensor, values: Tensor | None) -> Tensor:
         """Score ``(k,)`` or ``(b, k)`` entity ids as values, or all of them."""
         if values is not None and values.ndim == 1 and len(entities):
             shared = self.schema.pairs_of(attributes[:1], values.unsqueeze(0))[0]
             if (attributes == attributes[0]).all() and (shared >= 0).all():
-                scores = self.score_pairs(entities, attributes, SameLists.of(shared, len(entities)), final)
+                scores = self.score_pairs(entities, attributes, SameLists.of(shared, len(entities)))
                 return scores.view(len(entities), len(values))
-        if values is None:
-            scores = self._filled(final, len(entities), self.num_entities)
-            pairs = self.schema.domains.locate(attributes)
-            places: tuple[Tensor, ...] = (pairs.rows(), self.schema.domains.items[pairs.items])
-        else:
-            values = values.expand(len(entities), -1)
-            found = self.schema.pairs_of(attributes, values)
-            scores, pairs = self._filled(final, *values.shape), Segments.from_matrix(found).keep(found.view(-1) >= 0)
-            places = (found >= 0).nonzero(as_tuple=True)
-        scores[places] = self.score_pairs(entities, attributes, pairs, final)
+        scores = self._nothing(len(entities), self.num_entities if values is None else values.shape[-1])
+        pairs, places = self._pairs_among(attributes, values)
+        scores[places] = self.score_pairs(entities, attributes, pairs)
         return scores
 
-    def _score_holders(self, entities: Tensor | None, attributes: Tensor, values: Tensor, final: bool) -> Tensor:
+    def _pairs_among(self, attributes: Tensor, values: Tensor | None) -> tuple[Segments, tuple[Tensor, ...]]:
+        """List the pairs that ``(b,)`` attributes make with candidate values, and their places among the scores."""
+        if values is None:
+            pairs = self.schema.domains.locate(attributes)
+            return pairs, (pairs.rows(), self.schema.domains.items[pairs.items])
+        found = self.schema.pairs_of(attributes, values.expand(len(attributes), -1))
+        return Segments.from_matrix(found).keep(found.view(-1) >= 0), (found >= 0).nonzero(as_tuple=True)
+
+    def _score_holders(self, entities: Tensor | None, attributes: Tensor, values: Tensor) -> Tensor:
         """Score ``(k,)`` or ``(b, k)`` entities, or all, as holders of ``(b,)`` values."""
         entities = torch.arange(self.num_entities) if entities is None else entities
         width = entities.shape[-1]
         if entities.ndim == 2:
             attributes, values = attributes.repeat_interleave(width), values.repeat_interleave(width)
-            return self._score_values(entities.flatten(), attributes, values.unsqueeze(1), final).view(entities.shape)
-        scores = self._filled(final, len(values), width)
+            return self._score_values(entities.flatten(), attributes, values.unsqueeze(1)).view(entities.shape)
+        scores = self._nothing(len(values), width)
         for attribute in attributes.unique():
             rows = attributes == attribute
-            scores[rows] = self._score_values(entities, attribute.repeat(width), values[rows], final).T
+            scores[rows] = self._score_values(entities, attribute.repeat(width), values[rows]).T
         return scores
 
     def _decode(self, relations: Tensor) -> tuple[Tensor, Tensor]:
@@ -190,24 +183,28 @@ class EAVModel(QueryModel):
             return self.schema.attribute_of[relations], torch.zeros_like(relations, dtype=torch.bool)
         return self.schema.attribute_of[relations // 2], relations % 2 == 1
 
+    def _as_facts(self, rows: Tensor) -> Tensor:
+        """Return rows of attributes, or of their inverses, as (entity, attribute, value)."""
+        attributes, inverse = self._decode(rows[:, RELATION])
+        facts = torch.where(inverse.unsqueeze(1), rows.flip(1), rows)
+        facts[:, RELATION] = attributes
+        return facts
+
     # Rows of both kinds
 
     def _score_rows(self, rows: Tensor) -> Tensor:
-        attributes, inverse = self._decode(rows[:, RELATION])
-        is_fact = attributes >= 0
+        is_fact = self._decode(rows[:, RELATION])[0] >= 0
         if not is_fact.any():
             return super()._score_rows(rows)
-        scores = self._filled(False, len(rows))
+        scores = self._nothing(len(rows))
         scores[~is_fact] = super()._score_rows(rows[~is_fact])
-        facts = torch.where(inverse.unsqueeze(1), rows.flip(1), rows)[is_fact]
-        facts[:, RELATION] = attributes[is_fact]
-        self._owed_facts += len(facts) * self._is_learning
-        scores[is_fact] = self._score_values(facts[:, HEAD], facts[:, RELATION], facts[:, TAIL:], False)[:, 0]
+        facts = self._as_facts(rows[is_fact])
+        scores[is_fact] = self._score_values(facts[:, HEAD], facts[:, RELATION], facts[:, TAIL:])[:, 0]
         return scores
 
-    def _score_column(self, rows: Tensor, column: int, ids: Tensor | None, final: bool) -> Tensor:
+    def _score_column(self, rows: Tensor, column: int, ids: Tensor | None) -> Tensor:
         if column == RELATION:
-            return self._score_relations(rows, ids, final)
+            return self._score_relations(rows, ids)
         attributes, inverse = self._decode(rows[:, RELATION])
         anchors, is_link = rows[:, TAIL - column], attributes < 0
         asks_value = ~is_link & (inverse == (column == HEAD))
@@ -215,47 +212,77 @@ class EAVModel(QueryModel):
         def score_kind(kind: Tensor) -> Tensor:
             own = ids[kind] if ids is not None and ids.ndim == 2 else ids
             if asks_value[kind].any():
-                return self._score_values(anchors[kind], attributes[kind], own, final)
+                return self._score_values(anchors[kind], attributes[kind], own)
             if is_link[kind].all():
-                scores = super(EAVModel, self)._score_column(rows[kind], column, own, final)
-            else:
-                scores = self._score_holders(own, attributes[kind], anchors[kind], final)
-            if not final:
-                return scores
-            if own is None:
-                return scores.index_fill_(1, self.schema.only_values.to(scores.device), -torch.inf)
-            return scores.masked_fill(~self.schema.is_linkable[own].to(scores.device), -torch.inf)
+                return super(EAVModel, self)._score_column(rows[kind], column, own)
+            return self._score_holders(own, attributes[kind], anchors[kind])
 
         kinds = [kind for kind in (is_link, asks_value, ~is_link & ~asks_value) if kind.any()] or [is_link]
         if len(kinds) == 1:
             return score_kind(kinds[0])
-        scores = self._filled(final, len(rows), self.num_entities if ids is None else ids.shape[-1])
+        scores = self._nothing(len(rows), self.num_entities if ids is None else ids.shape[-1])
         for kind in kinds:
             scores[kind] = score_kind(kind)
         return scores
 
-    def _score_relations(self, rows: Tensor, ids: Tensor | None, final: bool) -> Tensor:
-        """Finally, two entities are joined by links alone, and an entity and a mere value by attributes alone."""
+    def _score_relations(self, rows: Tensor, ids: Tensor | None) -> Tensor:
         ids = torch.arange(self.num_relations) if ids is None else ids
         relations = ids.expand(len(rows), -1)
-        attributes, inverse = self._decode(relations)
-        scores = self._filled(final, *relations.shape)
-        columns = (attributes < 0).any(dim=0)
+        is_attribute = self._decode(relations)[0] >= 0
+        columns = (~is_attribute).any(dim=0)
+        if columns.all() and not is_attribute.any():
+            return super()._score_column(rows, RELATION, ids)
+        scores = self._nothing(*relations.shape)
         if columns.any():
-            links = super()._score_column(rows, RELATION, ids[..., columns], final)
-            if final and self.relation_correlations is not None:
-                links = self.relation_correlations.adjust(links, rows, relations[:, columns])
-            scores[:, columns] = links
-        between_entities = self.schema.is_linkable[rows[:, ::2]].all(dim=1, keepdim=True)
-        wanted = (attributes >= 0) & ~(between_entities & final)
-        scores.masked_fill_(((attributes >= 0) | (~between_entities & final)).to(scores.device), self._filled(final))
-        if wanted.any():
-            ends = rows[wanted.nonzero()[:, 0], ::2]
-            ends = torch.where(inverse[wanted].unsqueeze(1), ends.flip(1), ends)
-            inside = self.schema.pairs_of(attributes[wanted], ends[:, 1:])[:, 0] >= 0
-            places = tuple(wanted.nonzero()[inside].T)
-            scores[places] = self._score_values(ends[inside, 0], attributes[places], ends[inside, 1:], final)[:, 0]
+            scores[:, columns] = super()._score_column(rows, RELATION, ids[..., columns])
+        scores.masked_fill_(is_attribute.to(scores.device), -torch.inf)
+        places = is_attribute.nonzero()
+        facts = self._as_facts(_filled_in(rows, RELATION, relations, places))
+        inside = self.schema.pairs_of(facts[:, RELATION], facts[:, TAIL:])[:, 0] >= 0
+        facts = facts[inside]
+        scores[tuple(places[inside].T)] = self._score_values(facts[:, HEAD], facts[:, RELATION], facts[:, TAIL:])[:, 0]
         return scores
+
+    def _for_training(self, scores: Tensor, rows: Tensor, column: int | None) -> Tensor:
+        if self.schema.num_attributes:
+            scores = scores.masked_fill(scores.isneginf(), _FLOOR)
+        return super()._for_training(scores, rows, column)
+
+    def _for_ranking(self, scores: Tensor, rows: Tensor, column: int, ids: Tensor | None) -> Tensor:
+        if not self.schema.num_attributes:
+            return scores
+        candidates = (torch.arange(scores.shape[1]) if ids is None else ids).expand(len(rows), -1)
+        if column == RELATION:
+            # Two entities are joined by links alone, and an entity and a mere value by attributes alone.
+            is_attribute = self._decode(candidates)[0] >= 0
+            if self.relation_correlations is not None:
+                correlated = self.relation_correlations.adjust(scores, rows, candidates)
+                scores = scores.where(is_attribute.to(scores.device), correlated)
+            between_entities = self.schema.is_linkable[rows[:, ::2]].all(dim=1, keepdim=True)
+            scores = scores.masked_fill((is_attribute == between_entities).to(scores.device), -torch.inf)
+        else:
+            attributes, inverse = self._decode(rows[:, RELATION : RELATION + 1])
+            is_attribute = attributes >= 0
+            asks_entity = ~is_attribute | (inverse != (column == HEAD))
+            if ids is None and asks_entity.all():  # This spares a mask as large as the scores.
+                scores = scores.index_fill_(1, self.schema.only_values.to(scores.device), -torch.inf)
+            elif asks_entity.any():
+                barred = asks_entity & ~self.schema.is_linkable[candidates]
+                scores = scores.masked_fill(barred.to(scores.device), -torch.inf)
+        if self.attribute_correlations is not None and is_attribute.any():
+            places = (is_attribute & scores.isfinite().cpu()).nonzero()
+            entities, attributes, values = self._as_facts(_filled_in(rows, column, candidates, places)).T
+            pairs = Segments.from_matrix(self.schema.pairs_of(attributes, values.unsqueeze(1)))
+            cells = tuple(places.T)
+            scores[cells] = self.attribute_correlations.adjust(scores[cells], entities, attributes, pairs)
+        return scores
+
+
+def _filled_in(rows: Tensor, column: int, candidates: Tensor, places: Tensor) -> Tensor:
+    """Return the triples that stand at ``(n, 2)`` places among the ``(b, k)`` candidates of some rows."""
+    triples = rows[places[:, 0]]
+    triples[:, column] = candidates[places[:, 0], places[:, 1]]
+    return triples
 
 
 class KREAR(EAVModel):

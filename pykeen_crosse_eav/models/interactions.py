@@ -13,7 +13,7 @@ from ..errors import require, require_counts, require_numbers
 from ..kernels.comparison import Comparison, onto_hyperplane
 from ..kernels.elementwise import dropout
 from ..kernels.grouped import project
-from .tables import Initializer, identity, near_zero, wide_uniform
+from .tables import Initializer, identity, near_zero, partly_mirrored, wide_uniform
 
 #: One representation, or a tuple with one for each entry of ``relation_shape``.
 Relation = Any
@@ -37,6 +37,8 @@ class LinkInteraction(Interaction, ABC):
     #: How the entities start, and each of the relation's representations.
     entity_initializer: ClassVar[Any] = staticmethod(near_zero)
     relation_initializers: ClassVar[Sequence[Initializer]] = (near_zero,)
+    #: The relation's representations that count in the N3 penalty.
+    penalised_parts: ClassVar[slice] = slice(None)
     #: A special case that this interaction equals at its start, and that a warm start trains in its place.
     starts_as: ClassVar[type["LinkInteraction"] | None] = None
 
@@ -119,13 +121,16 @@ class TransRLink(LinkInteraction):
 
 
 class AffineLink(LinkInteraction):
-    """Our addition, ``b - |A_r h + r - t|``, where A_r mixes each coordinate with one other and starts as the identity.
+    """Our addition, ``b - |A_r h + r - t|``, where A_r mixes each coordinate with one other.
 
-    It can scale, mirror and rotate as well as shift, so it fits the symmetric relations that TransE cannot.
+    It can scale, mirror and rotate as well as shift, so it fits the symmetric relations that TransE cannot. Training
+    does not find the way from the identity to a mirror, and under the identity the head is its own nearest answer.
+    So A_r starts as a mirror in part, and no penalty draws it to the identity.
     """
 
     relation_shape = ("d", "d", "d")
-    relation_initializers = (near_zero, torch.zeros_like, torch.zeros_like)
+    relation_initializers = (near_zero, partly_mirrored, torch.zeros_like)
+    penalised_parts = slice(1)
 
     def query(self, h: Tensor, r: Relation) -> Tensor:
         return (h + r[0]).addcmul_(h, r[1]).addcmul_(h.roll(h.shape[-1] // 2, dims=-1), r[2])

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from ..graph.queries import HEAD, RELATION, TAIL
 from ..kernels.device import upload
 from ..kernels.elementwise import ball_excess, ball_excess_of_rows, cubic_sum
 from ..kernels.launch import is_native
@@ -17,7 +18,6 @@ from ..kernels.translations import compare_translations
 from .interactions import LinkInteraction, TransELink
 from .tables import Table
 
-HEAD, RELATION, TAIL = range(3)
 #: PyKEEN's names for the three columns.
 TARGETS: Any = ("head", "relation", "tail")
 #: Where each candidate needs a vector of its own, rows are taken in blocks of about this many numbers.
@@ -171,7 +171,8 @@ class LinkBatch:
                 total = total + sum(map(ball_excess, images))
             total = self.space.constraint_weight * total
         if self.space.cubic_weight:
-            parts = [part if isinstance(part, tuple) else (part,) for part in map(self.part, columns)]
+            penalised = self.interaction.penalised_parts
+            parts = [part[penalised] if isinstance(part, tuple) else (part,) for part in map(self.part, columns)]
             vectors = [vector for part in parts for vector in part if isinstance(vector, Tensor)]
             total = total + self.space.cubic_weight * sum(map(cubic_sum, vectors))
         return total

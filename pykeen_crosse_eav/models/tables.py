@@ -24,6 +24,13 @@ def identity(weights: Tensor) -> Tensor:
     return torch.eye(*weights.shape[1:]).to(weights).expand_as(weights).clone()
 
 
+def partly_mirrored(weights: Tensor) -> Tensor:
+    """Start a change to the identity's diagonal so that every fourth coordinate is mirrored."""
+    changes = torch.zeros_like(weights)
+    changes[..., ::4] = -2
+    return changes
+
+
 def wide_uniform(weights: Tensor) -> Tensor:
     """Start vectors of d numbers uniformly in ±6 / √d, as CrossE does."""
     bound = 6 / weights.shape[-1] ** 0.5

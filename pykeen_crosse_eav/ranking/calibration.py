@@ -2,8 +2,8 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.optimize
@@ -11,12 +11,14 @@ import scipy.special
 import torch
 from torch import Tensor
 
-from ..graph.index import QUERY_COLUMNS, AnswerIndex
-from ..models.links import HEAD, RELATION, TAIL
+from ..graph.index import QUERY_COLUMNS
+from ..graph.queries import HEAD, LINK_TASK, RELATION, TAIL, VALUE_TASK
+from .sample import HeldOut, some_of
 from .scoring import Scored, Scorer
 
-#: Each kind of query is calibrated on at most so many validation facts, and on so many scores.
-_MAX_FACTS, _MAX_SCORES = 4000, 2**24
+#: Each kind of query is calibrated on at most so many validation facts. So many scores are held at once.
+_MAX_FACTS = 4000
+_MAX_SCORES = 2**24
 #: Curves are fitted to each query's best few candidates: those are the ones that users see.
 _TOP = 3
 _MIN_ODDS, _MAX_ODDS = -50.0, 15.0
@@ -125,26 +127,37 @@ def _top(scored: Scored, curve: Curve) -> tuple[Tensor, Tensor, Tensor]:
     return curve.features(scored, places), places, scores > -torch.inf
 
 
-def _some(rows: Tensor, limit: int) -> Tensor:
-    return rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))[:limit]]
-
-
 class Calibration(dict[str, Curve]):
     """A curve for each kind of query. Where there is none, a probability is a plain softmax."""
+
+    def __init__(self, curves: Mapping[str, Curve] | None = None, single: list[list[int]] | None = None) -> None:
+        """``single`` lists, for each column, the relations that the curves take to have one answer only."""
+        super().__init__(curves or {})
+        self.single = single
+
+    def as_data(self) -> dict[str, Any]:
+        """Return JSON data."""
+        return {"curves": {name: dataclasses.asdict(curve) for name, curve in self.items()}, "single": self.single}
+
+    @classmethod
+    def from_data(cls, data: Mapping[str, Any]) -> Self:
+        """Read what :meth:`as_data` returned."""
+        return cls({name: Curve(**fields) for name, fields in data["curves"].items()}, data["single"])
 
     def curve(self, scored: Scored) -> Curve:
         """Return the curve of these queries."""
         return self.get(_name(scored)) or Curve()
 
     @classmethod
-    def fit(cls, scorer: Scorer, validation: Tensor, num_hidden: int) -> "Calibration":
-        """Fit the curves to ``(n, 3)`` validation facts.
+    def fit(cls, scorer: Scorer, validation: HeldOut, num_hidden: int) -> "Calibration":
+        """Fit the curves to validation facts, by a scorer that has seen none of them.
 
         :param num_hidden: how many facts were held out in all. The others are unseen, so each validation fact stands
             for its share of them.
         """
-        fitting = _Fitting(scorer, validation.unique(dim=0), num_hidden / max(1, len(validation)))
-        calibration = cls({name: fitting.curve(samples) for name, samples in fitting.samples().items()})
+        fitting = _Fitting(scorer, validation, num_hidden / len(validation.facts))
+        curves = {name: fitting.curve(samples) for name, samples in fitting.samples().items()}
+        calibration = cls(curves, scorer.single)
         for name in ("value.multi", "entity.multi"):
             if name in calibration:
                 fitting.fit_further(name, calibration[name])
@@ -152,20 +165,15 @@ class Calibration(dict[str, Curve]):
 
 
 class _Fitting:
-    def __init__(self, scorer: Scorer, validation: Tensor, stands_for: float) -> None:
+    def __init__(self, scorer: Scorer, held_out: HeldOut, stands_for: float) -> None:
         self.scorer, self.stands_for, self.size = scorer, stands_for, scorer.schema.num_entities
         self.is_link = lambda triples: scorer.schema.attribute_of[triples[:, RELATION]] < 0
-        self.validation = validation
-        self.indexes = {c: AnswerIndex(validation, c, validation[:, c], self.size) for c in (HEAD, RELATION, TAIL)}
+        self.held_out = held_out
 
     def _score(self, queries: Tensor, column: int) -> Iterator[tuple[Scored, Tensor]]:
         """Score queries, and flag the candidates that validation facts give as their answers."""
         for scored in self.scorer.score(queries, column):
-            lists, flags = self.indexes[column].known_for(scored.queries).lists(), torch.zeros_like(scored.known)
-            places = torch.searchsorted(scored.candidates, lists.items).clamp_max(len(scored.candidates) - 1)
-            listed = scored.candidates[places] == lists.items
-            flags[lists.rows()[listed], places[listed]] = True
-            yield scored, flags
+            yield scored, self.held_out.flags(scored.queries, column, scored.candidates)
 
     def _limit(self, links: bool) -> int:
         schema = self.scorer.schema
@@ -173,9 +181,9 @@ class _Fitting:
         return min(_MAX_FACTS, max(100, _MAX_SCORES // max(1, width)))
 
     def samples(self) -> dict[str, list[_Sample]]:
-        links, facts = self.validation[self.is_link(self.validation)], self.validation[~self.is_link(self.validation)]
-        jobs = [(_some(facts, self._limit(False)), TAIL), (_some(links, _MAX_FACTS), RELATION)]
-        jobs += [(_some(links, self._limit(True)), column) for column in (HEAD, TAIL)]
+        some = self.held_out.of_task
+        jobs = [(some(VALUE_TASK, self._limit(False)), TAIL), (some(LINK_TASK, _MAX_FACTS), RELATION)]
+        jobs += [(some(LINK_TASK, self._limit(True)), column) for column in (HEAD, TAIL)]
         samples = defaultdict(list)
         for queries, column in jobs:
             for scored, held_out in self._score(queries, column):
@@ -210,12 +218,12 @@ class _Fitting:
         links, training = name.startswith("entity"), self.scorer.graph.triples
         keys, lacking = (
             (rows[self.is_link(rows) == links][:, QUERY_COLUMNS[TAIL]] @ torch.tensor([1, self.size])).unique()
-            for rows in (training, self.validation)
+            for rows in (training, self.held_out.facts)
         )
         features, targets, weights = [], [], []
         lacks = torch.isin(keys, lacking)
         for group in (keys[lacks], keys[~lacks]):
-            chosen = _some(group, self._limit(links) // (2 if links else 1))
+            chosen = some_of(group, self._limit(links) // (2 if links else 1))
             queries = torch.stack([chosen % self.size, chosen // self.size, torch.zeros_like(chosen)], dim=1)
             for scored, held_out in self._score(queries, TAIL):
                 if _name(scored) == name:

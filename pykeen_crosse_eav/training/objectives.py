@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..graph.queries import HEAD, RELATION, TAIL
 from ..kernels.device import upload
 from ..kernels.logistic import logistic_loss
 from ..kernels.ragged import compare_ragged
@@ -13,7 +14,7 @@ from ..kernels.segments import Segments, offsets_of
 from ..kernels.softmax import SharedNegatives, has_fast_bfloat16, masked_logsumexp, shared_logsumexp
 from ..models.attributes import AttributeQueries, value_cross_entropy
 from ..models.base import QueryModel
-from ..models.links import HEAD, RELATION, TAIL, TARGETS, LinkBatch, with_truths
+from ..models.links import TARGETS, LinkBatch, with_truths
 from .batches import EAVBatch
 from .negatives import SharedSampler
 from .settings import Settings
@@ -51,8 +52,8 @@ class Objective(ABC):
             total = total + self.settings.attribute_weight * self.fact_loss(facts, queries)
             total = total + space.penalty(queries, facts[:, 2])
         if self.model.training:
-            total = total + self.model.correlation_loss(len(batch.links), len(facts))
-        return total + batch.size * self.model.collect_regularization_term()
+            total = total + self.model.correlation_loss(len(facts))
+        return total + batch.size * self.model.regularizer_loss()
 
     def _draw_wrong(self, links: LinkBatch, column: int, count: int) -> tuple[Tensor, Tensor]:
         return self.graph.link_index(column).draw_wrong(links.rows, count, self.model.device)

@@ -72,29 +72,36 @@ def preset(name: str) -> dict[str, Any]:
     return copy.deepcopy(look_up("preset", name, _PRESETS))
 
 
+def batch_size_for(num_facts: int) -> int:
+    """Return a batch size. A small graph gets smaller batches, so that it too gets enough steps."""
+    return 2 ** min(12, max(6, round(math.log2(max(1, num_facts) / 16))))
+
+
+def epochs_for(num_facts: int) -> int:
+    """Return the number of epochs that suits a graph of this size."""
+    return 20 if num_facts >= 50_000 else 30
+
+
 def defaults(model: str, num_facts: int, num_entities: int) -> dict[str, Any]:
     """Return the arguments of ``pipeline`` that suit a graph of this size."""
     name = {known.lower(): known for known in MODELS}.get(model.lower().replace("-", ""))
     if name is None:
         raise unknown_name("model", model, MODELS)
     dim = 256 if 5_000 <= num_entities < 300_000 else 128
-    # A small graph gets smaller batches and more epochs, so that it too gets enough steps.
-    batch_size = 2 ** min(12, max(6, round(math.log2(max(1, num_facts) / 16))))
-    epochs = 20 if num_facts >= 50_000 else 30
-    model_kwargs: dict[str, Any] = {"embedding_dim": dim, "path_weight": 1.0, "learned_correlations": True}
+    model_kwargs: dict[str, Any] = {"embedding_dim": dim}
     if name == "FastCrossE":
         model_kwargs |= {"dropout": 0.4, "input_dropout": 0.3, "cubic_weight": 0.02}
     else:
         model_kwargs |= {"link_interaction": "Affine", "value_dim": 64, "scoring_fct_norm": 2, "scale": 2.5}
-        model_kwargs |= {"constraint_weight": 0.0, "cubic_weight": 0.01}
+        model_kwargs |= {"constraint_weight": 0.0, "cubic_weight": 0.05}
     return {
         "model": name,
         "model_kwargs": model_kwargs,
         "dataset_kwargs": {"create_inverse_triples": True},
         "training_loop": "EAV",
         "training_kwargs": {
-            "num_epochs": epochs,
-            "batch_size": batch_size,
+            "num_epochs": epochs_for(num_facts),
+            "batch_size": batch_size_for(num_facts),
             "linear_decay": True,
             "relation_weight": 0.0,
         },

@@ -1,12 +1,22 @@
 """Which entities and relations a model finds alike."""
 
+import math
+
 import torch
 from pykeen.models import Model
 from pykeen.nn.modules import CrossEInteraction
 from torch import Tensor
 
 from ..errors import InputError
-from ..models.interactions import FastCrossEInteraction
+from .base import SchemaModel
+from .interactions import FastCrossEInteraction
+
+
+def numbers_per_score(model: Model) -> int:
+    """Estimate how many numbers a model makes for one score. Stock interactions broadcast a few vectors for each."""
+    if isinstance(model, SchemaModel):
+        return 1
+    return max(16, sum(math.prod(part.shape) for part in getattr(model, "entity_representations", ())))
 
 
 def _flat(vectors: Tensor) -> Tensor:

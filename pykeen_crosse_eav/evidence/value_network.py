@@ -1,7 +1,7 @@
-"""Learned correlations for values: our generalisation of the papers' AC."""
+"""A network for values: our generalisation of the papers' AC."""
 
 import functools
-from typing import NamedTuple
+from typing import Self
 
 import numpy as np
 import scipy.sparse
@@ -9,23 +9,26 @@ import torch
 from torch import Tensor, nn
 
 from ..graph.graph import Graph, as_segments, incidence
+from ..graph.queries import VALUE_TASK, Queries
 from ..kernels.comparison import Comparison
 from ..kernels.elementwise import dropout
 from ..kernels.pairwise import compare_lists
-from ..kernels.ragged import gather_rows, weighted_sums
+from ..kernels.ragged import gather_rows
 from ..kernels.segments import SameLists, Segments
-from .attributes import value_cross_entropy
-from .tables import Table
+from ..models.attributes import value_cross_entropy
+from ..training.presets import batch_size_for
+from .networks import PACE, Bags, Network, even_bags, table_of
+from .source import Features, Knowledge, Linear
 
 #: An entity is described by at most so many neighbours, those with the fewest links, and so many of their values.
 _MAX_NEIGHBOURS, _MAX_VALUES = 64, 128
 #: A neighbour with fewer links than this is no feature itself: the network would learn its few entities by heart.
 _POPULAR = 30
-#: The weights are scaled by this, so that they learn more slowly than the embeddings whose rate they share.
-PACE = 0.3
-_DIM, _HIDDEN_SHARE, _DROPOUT, _MAX_RIVALS = 256, 0.2, 0.3, 256
-#: The network's share of the final score. Without links, the embeddings know nothing that it does not.
-_SHARE_WITHOUT_LINKS, _SHARE_WITH_LINKS = 0.95, 0.65
+_DIM = 256
+_DROPOUT = 0.3
+#: Training hides this share of an entity's values, and ranks each among at most so many negatives.
+_HIDDEN_SHARE = 0.2
+_MAX_NEGATIVES = 256
 
 
 def _keep_largest(matrix: scipy.sparse.csr_array, limit: int) -> scipy.sparse.csr_array:
@@ -39,27 +42,6 @@ def _keep_largest(matrix: scipy.sparse.csr_array, limit: int) -> scipy.sparse.cs
 
 def _unit_rows(matrix: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
     return scipy.sparse.diags_array(np.maximum(matrix.power(2).sum(axis=1), 1e-12) ** -0.5) @ matrix
-
-
-class Bags(NamedTuple):
-    """For each entity, a list of features and their weights."""
-
-    features: Segments
-    weights: Tensor
-
-    def select(self, rows: Tensor) -> "Bags":
-        """Return the bags of these entities."""
-        places = self.features.locate(rows)
-        return Bags(places.through(self.features.items), self.weights.index_select(0, places.items))
-
-    def sum(self, table: Table) -> Tensor:
-        """Return each bag's weighted sum of a table's rows."""
-        return weighted_sums(table.weight, self.features, self.weights)
-
-
-def even_bags(features: Segments) -> Bags:
-    """Weigh each list's features equally, with squares that sum to 1."""
-    return Bags(features, features.spread(features.lengths.rsqrt()))
 
 
 def _surroundings(graph: Graph) -> tuple[Bags, Tensor]:
@@ -77,33 +59,44 @@ def _surroundings(graph: Graph) -> tuple[Bags, Tensor]:
     return Bags(*as_segments(scipy.sparse.hstack(features, format="csr"))), torch.from_numpy(popular)
 
 
-class LearnedValues(nn.Module):
+class ValueNetwork(Network):
     """A small network that predicts an entity's values from what surrounds it.
 
     It reads the entity's other values, its kinds of link, its neighbours and their values. It is trained by hiding a
     fifth of an entity's values and predicting them. It has no vector of the entity's own, so it serves new ones too.
     """
 
-    def __init__(self, graph: Graph) -> None:
-        super().__init__()
-        self.graph, schema = graph, graph.schema
-        table = functools.partial(Table, shape=_DIM, initializer=functools.partial(nn.init.normal_, std=0.05 / PACE))
-        self.own, self.answers = table(schema.num_pairs), table(schema.num_pairs)
-        self.surroundings, self.popular = _surroundings(graph)
-        self.around = table(2 * schema.num_relations + schema.num_pairs + len(self.popular))
-        self.asked = Table(schema.num_attributes, shape=_DIM, initializer=torch.zeros_like)
-        self.mix = nn.Linear(_DIM, _DIM)
-        self.holders = graph.held.lengths.nonzero().view(-1)
-        self.attribute_of_pair = schema.domains.rows()
-        linked = min(1.0, len(graph.links) / len(graph.facts))
-        self.share = (1 - linked) * _SHARE_WITHOUT_LINKS + linked * _SHARE_WITH_LINKS
+    name = "value_network"
+    tasks = (VALUE_TASK,)
+    linear = {"score": Linear(prior=1.5, nominees=64)}  # noqa: RUF012
 
-    def around_from(self, other: "LearnedValues") -> Tensor:
-        """Return ``around`` as a network of fewer facts learned it. Newly popular entities get zeros."""
+    def __init__(self, knowledge: Knowledge) -> None:
+        super().__init__(knowledge)
+        schema = self.graph.schema
+        table = functools.partial(table_of, dim=_DIM, spread=0.05 / PACE)
+        self.own = table(schema.num_pairs)
+        self.answers = table(schema.num_pairs)
+        self.surroundings, self.popular = _surroundings(self.graph)
+        self.around = table(2 * schema.num_relations + schema.num_pairs + len(self.popular))
+        self.asked = table(schema.num_attributes, spread=0.0)
+        self.mix = nn.Linear(_DIM, _DIM)
+        self.holders = self.graph.held.lengths.nonzero().view(-1)
+        self.attribute_of_pair = schema.domains.rows()
+
+    @classmethod
+    def suits(cls, knowledge: Knowledge) -> bool:
+        return len(knowledge.graph.facts) > 0
+
+    def adopt(self, trained: Self) -> None:
+        """Entities that have become popular get zeros."""
         fixed = self.around.max_id - len(self.popular)
-        rows = torch.cat([torch.arange(fixed), fixed + torch.searchsorted(self.popular, other.popular)])
-        weights = other.around.weight.detach()
-        return weights.new_zeros(self.around.weight.shape).index_copy_(0, rows.to(weights.device), weights)
+        rows = torch.cat([torch.arange(fixed), fixed + torch.searchsorted(self.popular, trained.popular)])
+        around = torch.zeros(self.around.weight.shape).index_copy_(0, rows, trained.around.weight.detach())
+        self.load_state_dict(trained.state_dict() | {"around._embeddings.weight": around})
+
+    def plan(self, epochs: int) -> tuple[int, int]:
+        size = batch_size_for(len(self.graph.facts))
+        return epochs * -(-len(self.graph.facts) // size), size
 
     def _states(self, entities: Tensor, held: Segments) -> Tensor:
         around = self.surroundings.select(entities)
@@ -127,16 +120,11 @@ class LearnedValues(nn.Module):
         facts = torch.stack([entities[rows], self.attribute_of_pair[pairs], pairs], dim=1)
         states = self._states(entities, held.keep(~hidden))
         queries = self._queries(gather_rows(states, rows), facts[:, 1])
-        return value_cross_entropy(self.graph, facts, functools.partial(self._logits, queries), _MAX_RIVALS)
+        return value_cross_entropy(self.graph, facts, functools.partial(self._logits, queries), _MAX_NEGATIVES)
 
-    def score_without(self, facts: Tensor) -> Tensor:
-        """Score the whole domain for (entity, attribute, pair) training facts of one attribute, each of them hidden."""
-        held = self.graph.held.select(facts[:, 0])
-        states = self._states(facts[:, 0], held.keep(held.items != held.spread(facts[:, 2])))
-        pairs = SameLists.of(self.graph.schema.domains.locate(facts[:1, 1]).items, len(facts))
-        return self._logits(self._queries(states, facts[:, 1]), pairs)
-
-    def adjust(self, scores: Tensor, entities: Tensor, attributes: Tensor, pairs: Segments) -> Tensor:
-        """Return the weighted mean of the embeddings' scores and the network's."""
-        states = self._states(entities, self.graph.held.select(entities))
-        return scores.lerp(self._logits(self._queries(states, attributes), pairs), self.share)
+    def survey(self, queries: Queries) -> Features:
+        held = self.graph.held.select(queries.anchors)
+        if queries.hides:
+            held = held.keep(held.items != held.spread(self.graph.schema.split(queries.triples)[1][:, 2]))
+        vectors = self._queries(self._states(queries.anchors, held), queries.attributes)
+        return {"score": self._logits(vectors, SameLists.of(queries.pairs, len(queries))).view(len(queries), -1)}

@@ -1,0 +1,118 @@
+"""A network for links: it passes messages from the query's entity through the subgraph around it.
+
+It follows NBFNet (Zhu et al., 2021), but on the few nodes that random walks visit most. It learns typed paths that are
+too long to count, and has no vector for any entity.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from ..graph.queries import LINK_TASK, Queries
+from ..kernels.segments import Segments
+from ..kernels.subgraphs import Subgraphs, extract_subgraphs, pass_messages
+from ..kernels.tokens import Asked
+from .networks import Network, role_bags, table_of
+from .source import Features, Knowledge, Linear
+
+_DIM = 32
+_LAYERS = 4
+#: A subgraph has at most so many nodes and edges, and each step of the walks that find it follows so many edges.
+_MAX_NODES = 256
+_MAX_EDGES = 4096
+_BUDGET = 8192
+_BATCH = 32
+#: In a denser graph two steps already fill a subgraph, and the network learns nothing that counting does not.
+_MAX_MEAN_DEGREE = 12
+#: For each epoch of the embedding, it trains on this share of the links in both directions, and on so many at most.
+_EFFORT = 0.05
+_MAX_QUERIES = 6000
+
+
+class _Layer(nn.Module):
+    def __init__(self, num_labels: int) -> None:
+        super().__init__()
+        self.gates = nn.Parameter(1 + 0.5 * torch.randn(num_labels, _DIM))
+        self.of_messages = nn.Linear(_DIM, _DIM, bias=False)
+        self.of_query = nn.Linear(_DIM, _DIM)
+        self.norm = nn.LayerNorm(_DIM)
+
+    def forward(self, states: Tensor, query: Tensor, subgraphs: Subgraphs, scales: Tensor) -> Tensor:
+        messages = pass_messages(states, self.gates, subgraphs) * scales
+        return states + self.norm(self.of_messages(messages) + states * self.of_query(query)).relu()
+
+
+class LinkNetwork(Network):
+    """Gives each node of the subgraph its log-odds against a node outside it, which gets 0."""
+
+    name = "link_network"
+    tasks = (LINK_TASK,)
+    linear = {"score": Linear(prior=0.3, nominees=48)}  # noqa: RUF012
+    rate = 0.01
+
+    def __init__(self, knowledge: Knowledge) -> None:
+        super().__init__(knowledge)
+        num_labels = 2 * self.graph.schema.num_relations
+        self.asked = table_of(num_labels, _DIM, 1.0)
+        self.roles = table_of(num_labels, _DIM, 0.1)
+        self.near = nn.Parameter(0.1 * torch.randn(_DIM))
+        self.layers = nn.ModuleList(_Layer(num_labels) for _ in range(_LAYERS))
+        self.of_state = nn.Linear(_DIM, _DIM)
+        self.of_query = nn.Linear(_DIM, _DIM)
+        self.answers = table_of(num_labels, _DIM, 0.05)
+        self.shared_answer = nn.Parameter(torch.zeros(_DIM))
+        self.of_anchor = nn.Linear(_DIM, 1)
+
+    @classmethod
+    def suits(cls, knowledge: Knowledge) -> bool:
+        links = knowledge.graph.links
+        return len(links) > 0 and 2 * len(links) <= _MAX_MEAN_DEGREE * len(links[:, ::2].unique())
+
+    def plan(self, epochs: int) -> tuple[int, int]:
+        count = epochs * min(_MAX_QUERIES, _EFFORT * 2 * len(self.graph.links))
+        return math.ceil(count / _BATCH), _BATCH
+
+    def _logits(self, asked: Asked) -> tuple[Tensor, Tensor]:
+        """Return the ``(b, m)`` nodes of the subgraphs, and their log-odds against all other nodes together."""
+        paths = self.graph.paths
+        subgraphs = extract_subgraphs(paths.neighbours, asked, _MAX_NODES, _MAX_EDGES, _BUDGET)
+        nodes = subgraphs.nodes
+        hidden = torch.where(nodes == asked.hidden.unsqueeze(1), asked.labels.unsqueeze(1) ^ 1, -1)
+        hidden[:, 0] = torch.where(asked.hidden >= 0, asked.labels, -1)
+        roles = role_bags(paths, nodes.flatten().clamp_min(0), hidden.flatten()).sum(self.roles)
+        query = self.asked(asked.labels).unsqueeze(1)
+        nearness = (subgraphs.nearness * _BUDGET).log1p().unsqueeze(2)
+        states = torch.addcmul(roles.view(*nodes.shape, _DIM), nearness, 0.2 * self.near)
+        states = torch.cat([states[:, :1] + 2 * query, states[:, 1:]], dim=1)
+        scales = subgraphs.fan_in.clamp_min(1).rsqrt().unsqueeze(2)
+        for layer in self.layers:
+            states = layer(states, query, subgraphs, scales)
+        anchor = states[:, :1]
+        hidden_states = (self.of_state(states) + self.of_query(query + 0.3 * anchor)).relu()
+        answers = self.answers(asked.labels) + self.shared_answer
+        logits = (hidden_states * answers.unsqueeze(1)).sum(dim=2) + 0.3 * self.of_anchor(anchor)[:, 0]
+        return nodes, logits - math.log(_MAX_NODES)
+
+    def loss(self, size: int) -> Tensor:
+        """Return the summed cross-entropy of some random links' ends, among the subgraph and all else as one."""
+        links = self.graph.links[torch.randint(len(self.graph.links), (size,))]
+        backwards = torch.rand(size) < 0.5
+        anchors, _, answers = torch.where(backwards.unsqueeze(1), links.flip(1), links).T.contiguous()
+        labels = 2 * links[:, 1] + backwards
+        nodes, logits = self._logits(Asked(anchors, labels, answers))
+        is_answer = nodes == answers.unsqueeze(1)
+        is_known = self.graph.paths.ends_of(anchors, labels).find(Segments.from_matrix(nodes)).view(nodes.shape) >= 0
+        truths = (logits * is_answer).sum(dim=1)
+        logits = logits.masked_fill((nodes < 0) | (is_known & ~is_answer), -torch.inf)
+        return (nn.functional.pad(logits, (0, 1)).logsumexp(dim=1) - truths).sum()
+
+    def survey(self, queries: Queries) -> Features:
+        scores = torch.zeros(len(queries), len(queries.candidates))
+        for rows in torch.arange(len(queries)).split(_BATCH):
+            nodes, logits = self._logits(Asked(queries.anchors[rows], queries.labels[rows], queries.hidden_nodes[rows]))
+            places = torch.searchsorted(queries.nodes, nodes).clamp_max(len(queries.nodes) - 1)
+            is_candidate = queries.nodes[places] == nodes
+            odds = logits + math.log(len(queries.nodes))
+            scores[rows.unsqueeze(1).expand_as(nodes)[is_candidate], places[is_candidate]] = odds[is_candidate]
+        return {"score": scores}

@@ -1,0 +1,25 @@
+"""Whether a candidate is linked to the query's entity already."""
+
+import torch
+from torch import Tensor
+
+from ..graph.queries import LINK_TASK, VALUE_TASK, Queries
+from ..kernels.known import equal_ranges
+from ..kernels.segments import Segments
+from .source import Features, Source
+
+
+class LinkedAlready(Source):
+    """Counts the facts that join the two in another way than the one that is asked for."""
+
+    name = "linked"
+    tasks = (LINK_TASK, VALUE_TASK)
+
+    def inspect(self, queries: Queries, shortlist: Tensor, surveyed: Features) -> Features:
+        neighbours = self.graph.paths.neighbours
+        nodes = queries.nodes_at(shortlist)
+        anchors = queries.anchors.repeat_interleave(shortlist.shape[1])
+        starts, stops = equal_ranges(Segments(neighbours.nodes, neighbours.offsets), anchors, nodes.flatten())
+        is_asked = queries.known.gather(1, shortlist.clamp_min(0)) | (nodes == queries.hidden_nodes.unsqueeze(1))
+        others = (stops - starts).view(shortlist.shape) - is_asked.long()
+        return {"facts": torch.log1p(others.clamp_min(0))}

@@ -1,0 +1,28 @@
+"""Whether a candidate is the query's own entity."""
+
+import functools
+
+import torch
+from torch import Tensor
+
+from ..graph.queries import HEAD, LINK_TASK, RELATION, TAIL, Queries
+from .source import Features, Linear, Source
+
+
+class Loops(Source):
+    """Gives the query's own entity the log of the share of the relation's links that lead back to their head."""
+
+    name = "loops"
+    tasks = (LINK_TASK,)
+    linear = {"share": Linear(prior=0.5)}  # noqa: RUF012
+
+    @functools.cached_property
+    def _log_shares(self) -> Tensor:
+        links = self.graph.links
+        count = functools.partial(torch.bincount, minlength=self.graph.schema.num_relations)
+        loops = links[links[:, HEAD] == links[:, TAIL]]
+        return ((count(loops[:, RELATION]) + 1) / (count(links[:, RELATION]) + 1)).log()
+
+    def survey(self, queries: Queries) -> Features:
+        shares = self._log_shares[queries.triples[:, RELATION]]
+        return {"share": shares.unsqueeze(1) * (queries.candidates == queries.anchors.unsqueeze(1))}

@@ -1,0 +1,39 @@
+"""The vote of the entities that are most like the query's."""
+
+import functools
+
+import torch
+from torch import Tensor
+
+from ..graph.queries import LINK_TASK, VALUE_TASK, Queries
+from ..kernels.tokens import Asked, vote_of_nearest
+from .source import Features, Linear, Source
+
+_VOTERS = 32
+#: A query visits about so many holders of its entity's tokens. Values are asked for in bulk, and get fewer.
+_BUDGETS = {LINK_TASK: 16384, VALUE_TASK: 8192}
+#: The share of the vote below which the feature fades.
+_UNIT = 0.02
+
+
+class Neighbours(Source):
+    """Gives a candidate's share of the vote of the entities whose facts, weighted by idf, have the greatest cosine."""
+
+    name = "neighbours"
+    tasks = (LINK_TASK, VALUE_TASK)
+    linear = {"vote": Linear(nominees=24)}  # noqa: RUF012
+
+    @functools.cached_property
+    def _weights(self) -> tuple[Tensor, Tensor]:
+        """Each token's squared idf, and the length of each node's vector of them."""
+        paths = self.graph.paths
+        squares = (self.graph.schema.num_entities / paths.fan_sizes).log1p().square()
+        lengths = torch.segment_reduce(squares[paths.tokens], "sum", lengths=paths.degrees, unsafe=True)
+        return squares, lengths.sqrt()
+
+    def survey(self, queries: Queries) -> Features:
+        paths = self.graph.paths
+        asked = Asked(queries.anchors, queries.labels, queries.hidden_nodes)
+        budget = _BUDGETS[queries.task]
+        votes = vote_of_nearest(paths.fans, paths.tokens, *self._weights, asked, queries.nodes, _VOTERS, budget)
+        return {"vote": votes.div_(_UNIT).log1p_()}

@@ -1,0 +1,48 @@
+"""How usual a candidate is, whatever the query."""
+
+import torch
+from torch import Tensor
+
+from ..graph.queries import HEAD, RELATION_TASK, TAIL, TASKS, Queries
+from .source import Features, Linear, Source
+
+
+class Priors(Source):
+    """Counts a candidate's facts: all of them, and those in which it answers this relation.
+
+    A candidate that has no such fact yet may be the likelier one: a person who has a birthplace needs no other.
+    """
+
+    name = "priors"
+    tasks = TASKS
+    linear = dict.fromkeys(("count", "unused", "degree", "isolated", "of_head", "of_tail"), Linear())
+
+    def survey(self, queries: Queries) -> Features:
+        if queries.task == RELATION_TASK:
+            return self._of_relations(queries)
+        labels, rows = queries.labels.unique(return_inverse=True)
+        counts = self._count(queries.nodes.unsqueeze(0), labels.unsqueeze(1) ^ 1)
+        degrees = self.graph.paths.degrees[queries.nodes].unsqueeze(0)
+        if queries.hides:
+            own = (queries.nodes == queries.hidden_nodes.unsqueeze(1)).long()
+            counts = (counts[rows] - own).clamp_min(0)
+            degrees = (degrees - own).clamp_min(0)
+            rows = torch.arange(len(queries))
+        return {
+            "count": counts.log1p()[rows],
+            "unused": (counts == 0).float()[rows],
+            "degree": degrees.log1p().expand(len(queries), -1),
+            "isolated": (degrees == 0).float().expand(len(queries), -1),
+        }
+
+    def _count(self, nodes: Tensor, labels: Tensor) -> Tensor:
+        nodes, labels = torch.broadcast_tensors(nodes, labels)
+        return self.graph.paths.ends_of(nodes.flatten(), labels.flatten()).counts.view(nodes.shape)
+
+    def _of_relations(self, queries: Queries) -> Features:
+        labels = 2 * queries.candidates
+        return {
+            "count": self.graph.paths.label_sizes[labels].log1p().expand(len(queries), -1),
+            "of_head": self._count(queries.triples[:, HEAD, None], labels).log1p(),
+            "of_tail": self._count(queries.triples[:, TAIL, None], labels + 1).log1p(),
+        }

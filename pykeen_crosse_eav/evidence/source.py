@@ -1,0 +1,77 @@
+"""The interface of a source of evidence."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Self
+
+from pykeen.models import Model
+from torch import Tensor, nn
+
+from ..graph.graph import Graph
+from ..graph.queries import Queries
+
+#: A source's features, by name.
+Features = dict[str, Tensor]
+
+
+class Knowledge(NamedTuple):
+    """All that a source may read: the known facts, and an embedding that was trained on them."""
+
+    graph: Graph
+    embedding: Model
+
+
+class Linear(NamedTuple):
+    """How a feature counts for every candidate, also off the shortlist."""
+
+    #: Its weight, in units of its spread, before any held-out fact is seen. With few, the learned one stays near.
+    prior: float = 0.0
+    #: So many of the candidates for which it is highest join the shortlist.
+    nominees: int = 0
+
+
+class Source(nn.Module):
+    """Gives *features*: numbers that speak for or against a query's candidates. The combiner learns their worth.
+
+    What is cheap is measured for all candidates, by :meth:`survey`. What is not is measured for the shortlist alone,
+    by :meth:`inspect`. A feature must not depend on the other queries of its batch. Counts go on a log scale.
+    """
+
+    name: ClassVar[str]
+    #: The kinds of query that the source serves.
+    tasks: ClassVar[tuple[str, ...]]
+    #: The features of :meth:`survey` that count for every candidate. The others count on the shortlist alone.
+    linear: ClassVar[Mapping[str, Linear]] = {}
+    #: Whether the source has learned the known facts by heart, so that it cannot judge one as if it were unknown.
+    memorises: ClassVar[bool] = False
+
+    def __init__(self, knowledge: Knowledge) -> None:
+        super().__init__()
+        self.knowledge = knowledge  # As a tuple, it keeps the embedding out of this module's state.
+        self.graph = knowledge.graph
+
+    @classmethod
+    def suits(cls, knowledge: Knowledge) -> bool:
+        """Tell whether the source can have anything to say about this graph."""
+        return True
+
+    def learn(self, epochs: int) -> None:
+        """Train the source's own weights on the known facts, as thoroughly as an embedding in so many epochs."""
+
+    def adopt(self, trained: Self) -> None:
+        """Take the weights of a source that was trained on fewer facts."""
+        self.load_state_dict(trained.state_dict())
+
+    def survey(self, queries: Queries) -> Features:
+        """Return ``(b, n)`` features of all candidates."""
+        return {}
+
+    def inspect(self, queries: Queries, shortlist: Tensor, surveyed: Features) -> Features:
+        """Return ``(b, k)`` features of the shortlist, which holds places among the candidates, or -1 for none.
+
+        :param surveyed: what this source's :meth:`survey` returned.
+        """
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the cached properties, which are counted anew."""
+        return {name: value for name, value in vars(self).items() if not hasattr(type(self), name)}

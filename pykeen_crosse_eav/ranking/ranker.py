@@ -1,0 +1,123 @@
+"""The sources and their combiners: all that makes the final score."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from ..evidence.catalogue import saved_source
+from ..evidence.embedding import score_candidates
+from ..evidence.source import Knowledge, Source
+from ..graph.queries import LINK_TASK, RELATION_TASK, TASKS, VALUE_TASK, Queries
+from .combiner import BLIND, FINAL, Combiner
+from .learning import fit_combiner, members_blind_to
+from .measuring import measure, measure_everywhere
+from .sample import HeldOut, take_sample
+
+#: Each task's combiner is fitted on at most so many held-out facts. A link makes two queries.
+_MAX_FACTS = {LINK_TASK: 10_000, VALUE_TASK: 20_000, RELATION_TASK: 4_000}
+
+
+def _trained(kinds: Iterable[type[Source]], knowledge: Knowledge, epochs: int) -> list[Source]:
+    sources = [kind(knowledge) for kind in kinds]
+    for source in sources:
+        source.learn(epochs)
+    return sources
+
+
+class Ranker(nn.Module):
+    """Scores queries by all the evidence. It stays on the CPU, wherever the embedding goes.
+
+    A task that had no held-out fact has no combiner, and keeps the embedding's score.
+    """
+
+    def __init__(
+        self, knowledge: Knowledge, sources: Iterable[Source], combiners: Mapping[str, Combiner], normalises: bool
+    ) -> None:
+        """``normalises`` shifts each query's scores to logs of a softmax, so that they compare between queries."""
+        super().__init__()
+        self.knowledge = knowledge
+        self.sources: Any = nn.ModuleDict({source.name: source for source in sources})
+        self.combiners: Any = nn.ModuleDict(combiners)
+        self.normalises = normalises
+        self.eval()
+
+    def _apply(self, *args: Any, **kwargs: Any) -> Self:
+        return self
+
+    @classmethod
+    def fit(cls, knowledge: Knowledge, kinds: Iterable[type[Source]], held_out: HeldOut, epochs: int) -> Self:
+        """Train the sources on the known facts, and then the combiners on held-out ones, with their folds."""
+        tasks = [task for task in TASKS if len(held_out.of_task(task, 1))]
+        kinds = [kind for kind in kinds if kind.suits(knowledge) and set(kind.tasks) & set(tasks)]
+        sources = _trained(kinds, knowledge, epochs)
+        memorising = [source.name for source in sources if source.memorises]
+        combiners = {}
+        for task in tasks:
+            if samples := take_sample(sources, held_out, task, _MAX_FACTS[task]):
+                num_labels = 1 if task == RELATION_TASK else 2 * knowledge.graph.schema.num_relations
+                combiners[task] = fit_combiner(samples, num_labels, task == LINK_TASK, memorising)
+        return cls(knowledge, sources, combiners, normalises=True)
+
+    def without_folds(self) -> "Ranker":
+        """Return the ranker that serves new queries."""
+        combiners = {task: combiner.kept() for task, combiner in self.combiners.items()}
+        return Ranker(self.knowledge, self.sources.values(), combiners, self.normalises)
+
+    def retrained(self, knowledge: Knowledge, epochs: int) -> "Ranker":
+        """Return a ranker with the same combiners, whose sources are trained anew on other facts."""
+        sources = _trained(map(type, self.sources.values()), knowledge, epochs)
+        return Ranker(knowledge, sources, self.combiners, self.normalises)
+
+    def extended(self, knowledge: Knowledge) -> "Ranker":
+        """Return a ranker with the same weights, whose sources also know further facts."""
+        sources = [type(source)(knowledge) for source in self.sources.values()]
+        for source in sources:
+            source.adopt(self.sources[source.name])
+        return Ranker(knowledge, sources, self.combiners, self.normalises)
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """The JSON data that :meth:`from_description` makes the ranker of, but for its state."""
+        combiners = {task: combiner.arguments for task, combiner in self.combiners.items()}
+        return {"sources": list(self.sources), "combiners": combiners, "normalises": self.normalises}
+
+    @classmethod
+    def from_description(cls, knowledge: Knowledge, description: Mapping[str, Any]) -> Self:
+        """Make a ranker whose state is about to be loaded."""
+        sources = [saved_source(name)(knowledge) for name in description["sources"]]
+        combiners = {task: Combiner(**arguments) for task, arguments in description["combiners"].items()}
+        return cls(knowledge, sources, combiners, description["normalises"])
+
+    def score(self, queries: Queries, cross_fitted: bool = False) -> Tensor:
+        """Return the ``(b, n)`` final scores.
+
+        :param cross_fitted: score each query by a member of the combiner that has seen none of its answers.
+        """
+        if queries.task in self.combiners:
+            scores = self._combine(queries, cross_fitted)
+        else:
+            scores = score_candidates(self.knowledge.embedding, queries)
+        if self.normalises:
+            scores -= _log_total(scores, queries)
+        if queries.task == RELATION_TASK:  # No link ends at a mere value.
+            scores[~queries.graph.schema.is_linkable[queries.triples[:, ::2]].all(dim=1)] = -torch.inf
+        return scores
+
+    def _combine(self, queries: Queries, cross_fitted: bool) -> Tensor:
+        combiner = self.combiners[queries.task]
+        used = {name.split(".")[0] for name in combiner.linear + combiner.listed}
+        sources = [source for name, source in self.sources.items() if name in used]
+        measured = (measure if combiner.listed else measure_everywhere)(sources, queries)
+        members = torch.full((len(queries),), BLIND if queries.hides else FINAL)
+        return combiner.score(measured, queries.labels, members_blind_to(queries) if cross_fitted else members)
+
+
+def _log_total(scores: Tensor, queries: Queries) -> Tensor:
+    """Return the ``(b, 1)`` log-sums over the unknown candidates. A known answer counts where no other can be true."""
+    competes = ~queries.known
+    if queries.task == VALUE_TASK and not queries.graph.schema.multi_valued[queries.attributes[0]]:
+        return scores.logsumexp(dim=1, keepdim=True)
+    competes |= ~competes.any(dim=1, keepdim=True)
+    return scores.where(competes, -torch.inf).logsumexp(dim=1, keepdim=True)
