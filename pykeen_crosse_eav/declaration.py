@@ -28,6 +28,10 @@ class Declaration:
     #: The column of the user's table that names its rows, and the entities of those that it spells otherwise.
     key: str | None = None
     aliases: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    #: For each relation that came from a column of that table, the fields of its ``ColumnReading``.
+    columns: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
+    #: Whether that table had a header. None means that there was no table, or that this is not known.
+    header: bool | None = None
 
     @classmethod
     def of_factory(cls, factory: "CoreTriplesFactory") -> "Declaration":

@@ -1,6 +1,5 @@
 import csv
 import gzip
-import io
 import os
 
 import numpy as np
@@ -10,10 +9,10 @@ import pytest
 from helpers import all_facts, labelled, python
 from hypothesis import given
 from hypothesis import strategies as st
+from reading_helpers import declared, parts, people_table, read, text_of, written
 from test_datasets import KREAR_FILES, zipped
 
 import pykeen_crosse_eav as eav
-from pykeen_crosse_eav.declaration import Declaration
 from pykeen_crosse_eav.errors import InputError
 
 LINKS = [
@@ -21,34 +20,13 @@ LINKS = [
 ]
 ODD = [("007", "knows", "7"), ("NA", "knows", "nan"), ("null", "likes", "None"), ("东京", "knows", "Paris, France")]
 TABLE = [["name", "colour", "speaks"]] + [
-    [f"p{i}", ["red", "blue", ""][i % 3], ["English; French", "French", "NA", "English"][i % 4]] for i in range(12)
+    [f"p{i}", ["red", "blue", ""][i % 3], ["English; French", "French", "None", "English"][i % 4]] for i in range(12)
 ]
-
-
-def text_of(rows, separator=",", end="\n", **options):
-    csv.writer(stream := io.StringIO(), delimiter=separator, lineterminator=end, **options).writerows(rows)
-    return stream.getvalue()
 
 
 @pytest.fixture
 def write(tmp_path):
-    def write(content, name="file.csv"):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return tmp_path / name
-
-    return write
-
-
-def read(*arguments, **options):
-    return eav.read_dataset(*arguments, quiet=True, **options)
-
-
-def parts(dataset):
-    return [labelled(part) for part in (dataset.training, dataset.validation, dataset.testing)]
-
-
-def declared(dataset):
-    return Declaration.of_factory(dataset.training)
+    return lambda content, name="file.csv": written(tmp_path / name, content)
 
 
 FACTS = LINKS + ODD
@@ -90,7 +68,7 @@ def test_quotation_marks_in_a_tsv_are_characters(write):
 
 
 labels = st.text(st.characters(exclude_categories=["Cs", "Cc", "Zl", "Zp"]), min_size=1, max_size=6).filter(
-    lambda label: label == label.strip() and label[0] != "\ufeff"
+    lambda label: label == label.strip() and label[0] not in "\ufeff'"
 )
 
 
@@ -266,10 +244,6 @@ def test_attributes_by_name():
     ]
     assert all_facts(nothing := read(pd.DataFrame(LINKS), table=frame, attributes=[])) == set(LINKS)
     assert "colour, speaks" in str(nothing.account)
-
-
-def people_table(**columns):
-    return pd.DataFrame({"name": [f"p{i}" for i in range(60)], "team": ["red", "blue"] * 30, **columns})
 
 
 def test_ids_and_free_text_are_left_out():

@@ -3,9 +3,7 @@
 import contextlib
 import dataclasses
 import gc
-import pathlib
 import sys
-import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -16,20 +14,27 @@ import torch
 from ..declaration import Declaration
 from ..errors import InputError, require, require_counts, unknown_name
 from ..graph.schema import infer_attributes, label_maps
-from ..graph.splitting import assign_parts
+from ..io import rdf
 from ..io.account import Account, counted, some, spelling_key
-from ..io.cleaning import cut_ranges, drop_gaps, drop_unshared, find_scales, merge_spellings
-from ..io.layouts import Layout, read_layout
-from ..io.ranges import Spelling
-from ..io.sheets import Source, naming_faults, read_names, read_sheet
-from ..io.tables import read_table
-from ..io.triples import COLUMNS, read_triples
+from ..io.cells import TableFacts, name_lists, read_table
+from ..io.cleaning import (
+    cut_ranges,
+    drop_gaps,
+    drop_unshared,
+    find_scales,
+    join_entities,
+    merge_spellings,
+    tell_centuries,
+)
+from ..io.columns import ColumnReading
+from ..io.frames import CATEGORY, NUMBER, as_text
+from ..io.parts import read_parts
+from ..io.ranges import Scale, Spelling
+from ..io.sheets import Source, read_names, read_sheet
 from .factories import EAVDataset
+from .holding_out import split_facts
 
-#: By default a tenth of the facts go to validation and a tenth to testing, but no more than this to each.
-MAX_HELD_OUT = 10_000
 _PARTS = ("training", "validation", "test")
-_RDF_LABEL = "http://www.w3.org/2000/01/rdf-schema#label"
 
 
 @contextlib.contextmanager
@@ -48,7 +53,7 @@ def _collector_paused() -> Iterator[None]:
 def read_dataset(
     triples: Source | None = None,
     *,
-    table: Source | None = None,
+    table: Source | Sequence[Source] | None = None,
     validation: Source | None = None,
     testing: Source | None = None,
     attributes: Sequence[str] | str | None = None,
@@ -67,6 +72,9 @@ def read_dataset(
     decimal: str | None = None,
     dayfirst: bool | None = None,
     merge_case: bool = True,
+    missing: Sequence[str] | None = None,
+    lists: Sequence[str] | None = None,
+    language: str | None = None,
 ) -> EAVDataset:
     """Read triples, a table of entities or both, and split them. ``dataset.account`` tells what was done.
 
@@ -78,39 +86,40 @@ def read_dataset(
     :param key: the table's column that names the entities.
     :param split: the shares of validation and test facts.
     :param quiet: do not print the account.
-    :param columns: the head, relation and tail columns of the triples, by name or by place from 0.
-    :param header: whether the triples have one.
+    :param columns: the head, relation and tail columns, by name or by place from 0. An edge list has two.
+    :param header: whether the triples have one, or the table. Beside triples, it settles only a table that is unclear.
     :param worksheet: the table's in an xlsx file, or without a table that of the triples.
     :param decimal: ``"."`` or ``","``, for numbers that could be read both ways. ``dayfirst`` settles such dates.
     :param merge_case: treat spellings that differ only in letter case as one.
+    :param missing: the words that mark a gap in the table, in place of the usual ones such as ``N/A``. ``[]`` is none.
+    :param lists: all of the table's columns whose cells are split into several values. ``[]`` is none.
+    :param language: the one to read where RDF gives a value in several. By default it is the commonest.
     """
     require(triples is not None or table is not None, "One of triples and table", None, "given")
     require(decimal in (None, ".", ","), "decimal", decimal, "'.' or ','")
     fits = split is None or (len(split) == 2 and min(split) >= 0 and sum(split) < 1)
     require(fits, "split", split, "two shares of 0 or more that sum to less than 1")
     require_counts(0, seed=seed)
+    table = _only_table(table)
+    references = _texts(references) or []
+    for name, value in {"references": references, "missing": missing, "lists": lists}.items():
+        require(table is not None or not value, name, value, "empty without a table")
     account = Account()
-    sources = [triples, validation, testing]
-    options = {"columns": columns, "header": header, "separator": separator, "encoding": encoding}
+    options: dict[str, Any] = {"columns": columns, "header": header, "separator": separator, "encoding": encoding}
     options["worksheet"] = worksheet if table is None else None
-    facts, declared = _read_parts(sources, account, options)
+    facts, declared = read_parts([triples, validation, testing], account, language, **options)
     given = set(facts["part"].unique()) - {0}
-    separators: dict[str, str | None] = {}
-    references = [references] if isinstance(references, str) else list(references)
-    require(table is not None or not references, "references", references, "empty without a table")
-    row_labels: list[str] = []
+    cells = None
     if table is not None:
         sheet = read_sheet(table, 2, separator, encoding, worksheet)
-        parsed = read_table(sheet, account, key, {*facts["head"].unique(), *facts["tail"].unique()})
-        key, separators[sheet.name], row_labels = parsed.key, sheet.separator, parsed.entities()
-        references = [parsed.column_named(name) for name in references]
-        facts = pd.concat([facts, parsed.facts().assign(part=0, cell=True, literal=False)], ignore_index=True)
-    labelled = facts["relation"] == _RDF_LABEL
-    display = dict(zip(facts["head"][labelled][::-1], facts["tail"][labelled][::-1], strict=True))
-    if display:
-        account.append(f"Took {counted(len(display), 'display name')} from rdfs:label.")
-        facts = facts[~labelled].reset_index(drop=True)
-    aliases = merge_spellings(facts, account, references) if merge_case and not given else {}
+        linked = {*facts["head"].unique(), *facts["tail"].unique()}
+        cells = read_table(sheet, account, linked, key, header, _texts(missing), _texts(lists))
+        references = [cells.table.column_named(name) for name in references]
+        facts = pd.concat([facts, cells.facts.assign(part=0, cell=True, literal=False)], ignore_index=True)
+    facts, display = _take_display_names(facts, account)
+    aliases = (merge_spellings if merge_case and not given else join_entities)(facts, account, references)
+    readings = _merged_readings(cells, facts) if cells else {}
+    row_labels = [aliases.get(label, label) for label in cells.entities] if cells else []
 
     named = _named_attributes(attributes, declared, facts)
     if named is not None and len(unused := set(facts["relation"][facts["cell"]]) - set(named) - set(references)):
@@ -123,9 +132,8 @@ def read_dataset(
         if named is not None
         else plain | _with_leaf_tails(facts, plain, infers)
     )
-    scales = find_scales(
-        facts, candidates - set(references), named is not None, Spelling(decimal, dayfirst), separators
-    )
+    scales = _find_scales(facts, candidates - set(references), named is not None, Spelling(decimal, dayfirst), cells)
+    tell_centuries(facts, scales, account)
     facts = drop_gaps(facts, scales, account) if scales else facts
     if named is None:
         facts = drop_unshared(facts, plain, account).reset_index(drop=True)
@@ -136,7 +144,8 @@ def read_dataset(
     # To reorder labels is slow, and only the cutting of ranges reads them again.
     facts = facts.drop(columns=["source", "line", *([] if scales else ["head", "tail"])])
     facts, ids = _drop_repeats(facts, ids, account)
-    facts["part"] = _split(facts, ids, given, split, seed, account)
+    rows = pd.Index(entities, dtype=object).get_indexer(row_labels) if row_labels else np.empty(0, dtype=int)
+    facts["part"] = split_facts(facts, ids, np.unique(rows[rows >= 0]), split, seed, account)
     scales = cut_ranges(facts, scales, account)
     if scales:
         entities, relations, ids = _number(facts, declared)
@@ -151,63 +160,74 @@ def read_dataset(
         inferred = {relations[i] for i in infer_attributes(torch.from_numpy(parts[0]), len(entities), len(relations))}
         chosen |= inferred if infers else inferred & set(references)
     in_triples = set(facts["relation"][~(facts["cell"] | facts["literal"])].unique())
+    readings = {name: reading for name, reading in readings.items() if name in relations}
+    name_lists(readings, account)
     declaration = Declaration(
         domains={name: declared.domains.get(name, ()) for name in sorted(chosen)},
         only_values=declared.only_values if chosen == set(declared.domains) else None,
         literal=sorted((chosen - in_triples - set(references)) | set(scales)),
         scales={name: dataclasses.asdict(scale) for name, scale in scales.items()},
         names={label: display[label] for label in (*entities, *relations) if label in display},
-        key=key,
+        key=cells.table.key if cells else key,
         aliases=aliases,
+        columns={name: dataclasses.asdict(readings[name]) for name in sorted(readings)},
+        header=cells.table.has_header if cells else None,
     )
     dataset = EAVDataset(entities, relations, parts, declaration, create_inverse_triples)
-    _sum_up(account, dataset, declaration, [aliases.get(label, label) for label in row_labels], named is None)
-    dataset.account, dataset.ready_made = account, 2 in given
+    _sum_up(account, dataset, declaration, row_labels, named is None)
+    dataset.account = account
+    dataset.ready_made = 2 in given
     if not quiet:
         print(account, file=sys.stderr)
     return dataset
 
 
-def _read_parts(sources: list[Any], account: Account, options: dict[str, Any]) -> tuple[pd.DataFrame, Declaration]:
-    """Read the training, validation and test triples, of which the first may be a folder with all three."""
-    frames, declared = [pd.DataFrame(columns=[*COLUMNS, "line", "source", "part"], dtype=object)], Declaration({})
-    if isinstance(sources[0], str | pathlib.PurePath):
-        path = pathlib.Path(sources[0]).expanduser()
-        if path.is_dir() or path.suffix.lower() == ".zip":
-            require(
-                sources[1] is None and sources[2] is None, "With a folder, validation and testing", "given", "unset"
-            )
-            with naming_faults(path):
-                layout = read_layout(path if path.is_dir() else zipfile.Path(path))
-            sources = [] if layout else _split_files(path)
-            if layout:
-                frames, declared = _layout_frames(layout, str(path), account), layout.declaration
-    frames += [read_triples(s, account, **options).assign(part=part) for part, s in enumerate(sources) if s is not None]
-    facts = pd.concat(frames, ignore_index=True).astype({"part": np.int8})
-    return facts.assign(cell=False, literal=facts.get("literal", pd.Series(False, facts.index)).eq(True)), declared
+def _only_table(table: Any) -> Source | None:
+    if not isinstance(table, list | tuple):
+        return table
+    if len(table) > 1:
+        raise InputError(f"{len(table)} tables were given, and only one can be read. Join them into one first.")
+    return table[0] if table else None
 
 
-def _layout_frames(layout: Layout, name: str, account: Account) -> list[pd.DataFrame]:
-    entities, relations = np.array(layout.entities, dtype=object), np.array(layout.relations, dtype=object)
-    frames = []
-    for part, ids in enumerate(layout.parts):
-        if ids is not None:
-            columns = {"head": entities[ids[:, 0]], "relation": relations[ids[:, 1]], "tail": entities[ids[:, 2]]}
-            frames.append(pd.DataFrame(columns, dtype=object).assign(line=0, source=name, part=part))
-    account.append(f"{name}: read {counted(sum(map(len, frames)), 'triple')}.")
-    return frames
+def _texts(words: Sequence[Any] | None) -> list[str] | None:
+    """Return an argument that is one word or several as a list."""
+    if words is None:
+        return None
+    return [as_text(word).strip() for word in (words if pd.api.types.is_list_like(words) else [words])]
 
 
-def _split_files(folder: pathlib.Path) -> list[pathlib.Path | None]:
-    files = sorted(folder.iterdir()) if folder.is_dir() else []
-    stems = (("train", "training"), ("valid", "validation", "val", "dev"), ("test", "testing"))
-    found = [[file for file in files if file.name.lower().split(".")[0] in names] for names in stems]
-    if len(found[0]) != 1 or max(map(len, found)) > 1:
-        raise InputError(
-            f"{folder} is in neither KR-EAR's layout nor OpenKE's, nor a folder with one file each named train, valid "
-            "and test. Name the files themselves."
-        )
-    return [matches[0] if matches else None for matches in found]
+def _take_display_names(facts: pd.DataFrame, account: Account) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Return the facts that are no ``rdfs:label``, and each entity's first such label."""
+    labelled = facts["relation"] == rdf.LABEL
+    display = dict(zip(facts["head"][labelled][::-1], facts["tail"][labelled][::-1], strict=True))
+    if not display:
+        return facts, display
+    account.append(f"Took {counted(len(display), 'display name')} from rdfs:label.")
+    return facts[~labelled].reset_index(drop=True), display
+
+
+def _merged_readings(cells: TableFacts, facts: pd.DataFrame) -> dict[str, ColumnReading]:
+    """Return how each column is read, with the spellings that were merged since, by the relation that it became."""
+    before = cells.facts[cells.facts["relation"] != rdf.LABEL]
+    after = facts[facts["cell"]]
+    readings = {}
+    for name, places in before.groupby("relation").indices.items():
+        old = before["tail"].to_numpy()[places]
+        new = after["tail"].to_numpy()[places]
+        spellings = dict(sorted(set(zip(old[old != new], new[old != new], strict=True))))
+        readings[after["relation"].iloc[places[0]]] = dataclasses.replace(cells.readings[name], spellings=spellings)
+    return readings
+
+
+def _find_scales(
+    facts: pd.DataFrame, relations: set[str], named: bool, spelling: Spelling, cells: TableFacts | None
+) -> dict[str, Scale]:
+    if cells is None:
+        return find_scales(facts, relations, named, spelling, {})
+    sheet = cells.table.sheet
+    relations = relations - cells.columns_of_kind(CATEGORY)
+    return find_scales(facts, relations, named, spelling, {sheet.name: sheet.separator}, cells.columns_of_kind(NUMBER))
 
 
 def _named_attributes(
@@ -265,31 +285,6 @@ def _drop_repeats(facts: pd.DataFrame, ids: np.ndarray, account: Account) -> tup
         where = f" {shared:,} stood in two parts, and now stand in the later one alone." if shared else ""
         account.append(f"Merged {counted(int((~is_first).sum()), 'repeated fact')}.{where}")
     return facts.iloc[order[is_first]].reset_index(drop=True), ids[order[is_first]]
-
-
-def _split(
-    facts: pd.DataFrame,
-    ids: np.ndarray,
-    given: set[int],
-    shares: tuple[float, float] | None,
-    seed: int,
-    account: Account,
-) -> np.ndarray:
-    """Take the parts that were not given out of training. If both were, a table's facts still need theirs."""
-    parts = facts["part"].to_numpy().copy()
-    rows = np.flatnonzero((parts == 0) & (facts["cell"].to_numpy() | (len(given) < 2)))
-    wanted = [min(MAX_HELD_OUT, -(-len(rows) // 10))] * 2 if shares is None else [round(s * len(rows)) for s in shares]
-    wanted = [0 if part in given and len(given) < 2 else count for part, count in enumerate(wanted, start=1)]
-    # A number is no label that training must see: any other in its range will do.
-    numbers = np.where(facts["number"].isna(), ids[:, 2], ids.max() + 1 + ids[:, 1])
-    if len(rows):
-        parts[rows] = assign_parts(np.column_stack([ids[:, :2], numbers])[rows], wanted, seed)
-    if (held := np.count_nonzero(parts[rows])) < sum(wanted):
-        account.append(
-            f"The graph is sparse: only {held:,} facts, not {sum(wanted):,}, could be held out while every label "
-            "keeps one in training."
-        )
-    return parts
 
 
 def _sum_up(account: Account, dataset: EAVDataset, declaration: Declaration, rows: list[str], inferred: bool) -> None:

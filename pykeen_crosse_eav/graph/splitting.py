@@ -1,8 +1,22 @@
-"""Seeded splits that leave every label a training fact."""
+"""Seeded splits that leave every label a training fact, and hold out together what would be missing together."""
 
 import collections
 
 import numpy as np
+import scipy.sparse
+import scipy.sparse.csgraph
+import scipy.special
+
+#: A relation comes with its reverse or its inverse if at least this share of its facts do.
+_NEARLY_ALWAYS = 0.9
+#: Between two entities, only so many facts are looked at for a reverse, which bounds the work.
+_MAX_PARALLEL = 32
+#: A column is missing with another if that one's gaps leave it at most this share of its usual cells,
+_LEFT = 0.2
+#: if chance would do so less often than this,
+_CHANCE = 1e-3
+#: and if they are at least this share of its own gaps. A column that is nearly empty would tie all others together.
+_OF_ITS_GAPS = 0.25
 
 
 def _first_of_each(labels: np.ndarray) -> np.ndarray:
@@ -20,7 +34,8 @@ def _large_matching(ends: np.ndarray) -> list[int]:
         if head != tail:
             facts_of[head].add(fact)
             facts_of[tail].add(fact)
-    chosen, waiting = [], list(facts_of)
+    chosen = []
+    waiting = list(facts_of)
     leaves = [entity for entity in waiting if len(facts_of[entity]) == 1]
     while waiting:
         if facts := facts_of[(leaves or waiting).pop()]:
@@ -43,28 +58,115 @@ def _needed(triples: np.ndarray, matching: list[int]) -> np.ndarray:
     return needed
 
 
-def assign_parts(triples: np.ndarray, counts: list[int], seed: int) -> np.ndarray:
+def _components(size: int, pairs: np.ndarray) -> np.ndarray:
+    """Number the groups that ``(2, k)`` pairs tie ``size`` things into."""
+    ties = scipy.sparse.coo_array((np.ones(pairs.shape[1], dtype=bool), tuple(pairs)), shape=(size, size))
+    return scipy.sparse.csgraph.connected_components(ties, directed=False)[1]
+
+
+def _opposite_facts(triples: np.ndarray) -> np.ndarray:
+    """Return the ``(2, k)`` places of each fact and of each that leads back from its tail to its head."""
+    heads, _, tails = triples.T
+    size = int(triples.max(initial=0)) + 1
+    is_head = np.zeros(size, dtype=bool)
+    is_head[heads] = True
+    places = np.flatnonzero(is_head[tails] & (heads != tails))
+    forward = heads[places] * size + tails[places]
+    backward = tails[places] * size + heads[places]
+    order = np.argsort(forward)
+    starts = np.searchsorted(forward[order], backward)
+    counts = np.minimum(np.searchsorted(forward[order], backward, side="right") - starts, _MAX_PARALLEL)
+    within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+    return np.stack([np.repeat(places, counts), places[order[np.repeat(starts, counts) + within]]])
+
+
+def reverse_pairs(triples: np.ndarray) -> np.ndarray:
+    """Return the ``(2, k)`` places of distinct id triples and of their reverses or inverses.
+
+    Only those relations count whose facts nearly always have one. There, a real gap lacks both.
+    """
+    pairs = _opposite_facts(triples)
+    relations = triples[:, 1]
+    totals = np.bincount(relations[triples[:, 0] != triples[:, 2]], minlength=relations.max(initial=0) + 1)
+    own, other = relations[pairs]
+    _, kinds, counts = np.unique(own * len(totals) + other, return_inverse=True, return_counts=True)
+    return pairs[:, counts[kinds] >= _NEARLY_ALWAYS * totals[own]]
+
+
+def missing_together(is_filled: np.ndarray) -> np.ndarray:
+    """Number the groups of a table's columns whose gaps fall in the same rows. ``is_filled`` is (rows, columns)."""
+    filled = is_filled.astype(np.float32)
+    gaps = (~is_filled).sum(axis=0)
+    usual = is_filled.mean(axis=0)
+    # At [a, b]: the rows that lack a and have b.
+    left = ((1 - filled).T @ filled).round().astype(np.int64)
+    tried = gaps[:, None]
+    is_rare = left <= _LEFT * tried * usual
+    is_no_chance = scipy.special.bdtr(left, tried, usual) < _CHANCE
+    is_much = tried - left >= _OF_ITS_GAPS * gaps
+    return _components(len(gaps), np.argwhere(is_rare & is_no_chance & is_much).T)
+
+
+def group_facts(pairs: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Number the groups of facts that are held out together.
+
+    :param pairs: the ``(2, k)`` places of facts that come with each other.
+    :param cells: for each fact, a number that those share which are hidden at once, as a cell's values are, or -1.
+    """
+    cells = cells.copy()
+    places = np.flatnonzero(cells >= 0)
+    paired = np.intersect1d(places, pairs)
+    # Cells that list several mutual friends would tie the whole table into one group. Their pairs go one by one.
+    crowded, counts = np.unique(cells[paired], return_counts=True)
+    cells[paired[np.isin(cells[paired], crowded[counts > 1])]] = -1
+    places = np.flatnonzero(cells >= 0)
+    _, firsts, which = np.unique(cells[places], return_index=True, return_inverse=True)
+    return _components(len(cells), np.hstack([pairs, [places, places[firsts[which]]]]))
+
+
+def _with_their_groups(needed: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    is_needed = np.zeros(len(groups), dtype=bool)
+    is_needed[groups[needed]] = True
+    return is_needed[groups]
+
+
+def assign_parts(triples: np.ndarray, counts: list[int], seed: int, groups: np.ndarray | None = None) -> np.ndarray:
     """Give ``counts[i]`` random ``(n, 3)`` id triples the part ``i + 1``, and the others part 0, which is training.
 
     One random fact of each entity and of each relation stays in training. Where that leaves too few, as in a very
     sparse graph, the facts that stay are chosen to be few, and if need be the parts shrink in proportion.
+
+    :param groups: numbered from 0 without holes. The facts of one get the same part, which may so gain a few.
     """
-    order = np.random.default_rng(seed).permutation(len(triples))
-    shuffled, stops = triples[order], np.cumsum([0, *counts])
-    needed = _needed(shuffled, [])
+    groups = np.arange(len(triples)) if groups is None else groups
+    turns = np.argsort(np.random.default_rng(seed).permutation(groups.max(initial=-1) + 1))
+    order = np.argsort(turns[groups], kind="stable")
+    shuffled = triples[order]
+    stops = np.cumsum([0, *counts])
+    needed = _with_their_groups(_needed(shuffled, []), groups[order])
     if stops[-1] > (~needed).sum():
-        needed = min(needed, _needed(shuffled, _large_matching(shuffled[:, ::2])), key=np.count_nonzero)
+        fewer = _with_their_groups(_needed(shuffled, _large_matching(shuffled[:, ::2])), groups[order])
+        needed = min(needed, fewer, key=np.count_nonzero)
     # From the back: the needed facts are the first of their kind, so they thin out the front most.
     spare = order[~needed][::-1]
     if stops[-1] > len(spare):
         stops = stops * len(spare) // stops[-1]
-    parts = np.zeros(len(triples), dtype=np.int8)
-    for part in range(len(counts)):
-        parts[spare[stops[part] : stops[part + 1]]] = part + 1
-    return parts
+    part_of_group = np.zeros(len(turns), dtype=np.int8)
+    for part in reversed(range(len(counts))):  # A group that straddles a stop goes to the earlier part.
+        part_of_group[groups[spare[stops[part] : stops[part + 1]]]] = part + 1
+    return part_of_group[groups]
+
+
+def _parted(triples: np.ndarray, parts: np.ndarray, counts: list[int]) -> list[np.ndarray]:
+    return [triples[parts == part] for part in range(len(counts) + 1)]
 
 
 def hold_out(triples: np.ndarray, counts: list[int], seed: int) -> list[np.ndarray]:
     """Split distinct triples by :func:`assign_parts`: the training facts, and then a part for each count."""
-    parts = assign_parts(triples, counts, seed)
-    return [triples[parts == part] for part in range(len(counts) + 1)]
+    return _parted(triples, assign_parts(triples, counts, seed), counts)
+
+
+def hold_out_like_gaps(triples: np.ndarray, counts: list[int], seed: int) -> list[np.ndarray]:
+    """Do :func:`hold_out`, but keep each fact with the reverse or inverse that it nearly always comes with."""
+    groups = _components(len(triples), reverse_pairs(triples))
+    return _parted(triples, assign_parts(triples, counts, seed, groups), counts)

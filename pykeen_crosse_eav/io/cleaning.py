@@ -4,15 +4,20 @@ Facts are rows of a DataFrame with the columns head, relation, tail, source, lin
 values of a table from the tails of triples.
 """
 
+import dataclasses
+import functools
 import unicodedata
 from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 import pandas as pd
 
-from .account import Account, counted, some, spelling_key
-from .ranges import MAX_DISTINCT, NO_NUMBER, Scale, Spelling, find_scale
-from .tables import is_id_name
+from .account import Account, counted, some, spelling_key, without_zero_fraction
+from .codes import are_codes
+from .dates import full_year, short_years
+from .keys import loose_key
+from .names import is_amount_name
+from .ranges import MAX_DISTINCT, NO_NUMBER, Scale, Spelling, are_amounts, find_scale
 
 
 def _plain_form(label: str) -> str:
@@ -47,7 +52,8 @@ def merge_spellings(facts: pd.DataFrame, account: Account, references: Collectio
     is_cell = facts["cell"].to_numpy()
     _apply(facts, np.ones(len(facts), dtype=bool), "relation", _merged(facts["relation"]), account)
     refers = facts["relation"].isin(references).to_numpy() & is_cell
-    heads, alike = facts["head"].unique(), {}
+    heads = facts["head"].unique()
+    alike = {}
     if any(_plain_form(label) != label for label in {*heads, *facts["tail"][~is_cell].unique()}):
         alike = _merged(pd.concat([facts["head"], facts["tail"][~is_cell]]), _plain_form)
     if alike:
@@ -59,23 +65,43 @@ def merge_spellings(facts: pd.DataFrame, account: Account, references: Collectio
     if len(set(map(str.casefold, heads))) < len(heads):
         is_value &= is_cell
     _apply(facts, is_value, "tail", _merged(facts["tail"][is_value]), account)
+    return alike | join_entities(facts, account, references, loose_key)
+
+
+def join_entities(
+    facts: pd.DataFrame,
+    account: Account,
+    references: Collection[str],
+    key_of: Callable[[str], str] = without_zero_fraction,
+) -> dict[str, str]:
+    """Match a table's keys and references with the entities that are spelt otherwise, as ``1.0`` is for ``1``.
+
+    :returns: the entity that each changed key now stands for.
+    """
+    is_cell = facts["cell"].to_numpy()
     if not is_cell.any():
-        return alike
+        return {}
+    refers = facts["relation"].isin(references).to_numpy() & is_cell
     linked = set(facts["head"][~is_cell]) | set(facts["tail"][~is_cell])
     keys = set(facts["head"][is_cell].unique())
-    aliases = _nearest(keys - linked, linked - keys)
+    aliases = _nearest(keys - linked, linked - keys, key_of)
     _apply(facts, is_cell, "head", aliases, account)
     entities = linked | {aliases.get(key, key) for key in keys}
-    _apply(facts, refers, "tail", _nearest(set(facts["tail"][refers]) - entities, entities), account)
-    return alike | aliases
+    _apply(facts, refers, "tail", _nearest(set(facts["tail"][refers]) - entities, entities, key_of), account)
+    return aliases
 
 
-def _nearest(labels: set[str], others: set[str]) -> dict[str, str]:
-    """Match each label with the one other that has its spelling key, if there is exactly one."""
+def _nearest(labels: set[str], others: set[str], key_of: Callable[[str], str]) -> dict[str, str]:
+    """Match each label with the one other that has its key, if there is exactly one."""
     by_key: dict[str, list[str]] = {}
     for other in others if labels else ():
-        by_key.setdefault(spelling_key(other), []).append(other)
-    return {label: found[0] for label in sorted(labels) if len(found := by_key.get(spelling_key(label), [])) == 1}
+        by_key.setdefault(key_of(other), []).append(other)
+    return {label: found[0] for label in sorted(labels) if len(found := by_key.get(key_of(label), [])) == 1}
+
+
+def _where(rows: pd.DataFrame, text: str) -> str:
+    first = rows[rows["tail"] == text].iloc[0]
+    return f"{first['source']}, line {first['line']}"
 
 
 def find_scales(
@@ -84,40 +110,51 @@ def find_scales(
     named: bool,
     spelling: Spelling,
     separators: Mapping[str, str | None],
+    typed: Collection[str] = (),
 ) -> dict[str, Scale]:
-    """Find those of the relations whose tails are numbers or dates, and write these into the column ``number``."""
-    scales, numbers = {}, np.full(len(facts), np.nan)
+    """Find those of the relations whose tails are numbers or dates, and write these into the column ``number``.
+
+    :param named: whether the user named these relations as attributes.
+    :param separators: that of each source's columns.
+    :param typed: the relations whose numbers were stored as such, and so have a decimal point.
+    """
+    scales = {}
+    numbers = np.full(len(facts), np.nan)
     places = np.flatnonzero(facts["relation"].isin(relations))
     for relation, group in facts.iloc[places].groupby("relation").indices.items():
         rows = facts.iloc[places[group]]
-        if is_id_name(relation) or not any(map(str.isdigit, "".join(rows["tail"].iloc[:200]))):
+        texts = [text for text in rows["tail"].unique() if not NO_NUMBER.fullmatch(text)]
+        if not are_amounts(texts) or are_codes(relation, texts, len(rows)):
             continue
         # In a graph of numeric ids, a tail that is a number is one more id.
-        if (
-            not (named or rows["cell"].any())
-            and rows["head"].iloc[:200].str.isdigit().all()
-            and rows["tail"].str.isdigit().all()
-        ):
+        if not (named or rows["cell"].any()) and all(map(str.isdigit, texts)) and all(map(str.isdigit, rows["head"])):
             continue
-        distinct = rows.drop_duplicates("tail")
-        distinct = distinct[[not NO_NUMBER.fullmatch(text) for text in distinct["tail"]]]
-        texts = distinct["tail"].tolist()
-        where = [f"{source}, line {line}" for source, line in zip(distinct["source"], distinct["line"], strict=True)]
-        if scale := find_scale(texts, where, spelling, separators.get(rows["source"].iloc[0])):
-            read = scale.read(texts)
-            if not named and _counts_rows(read, len(rows)) and not scale.is_date:
-                continue
-            if scale.is_date or len(texts) > MAX_DISTINCT or not all(text.lstrip("-").isalnum() for text in texts):
-                scales[relation] = scale
-                numbers[places[group]] = np.append(read, np.nan)[pd.Index(texts).get_indexer(rows["tail"])]
+        own = dataclasses.replace(spelling, decimal=".") if relation in typed else spelling
+        separator = separators.get(rows["source"].iloc[0])
+        scale = find_scale(relation, texts, functools.partial(_where, rows), own, separator)
+        read = scale.read(texts)
+        if _counts_rows(read, len(rows)) and not (named or scale.is_date or is_amount_name(relation)):
+            continue
+        if scale.is_date or len(texts) > MAX_DISTINCT or not all(text.lstrip("-").isalnum() for text in texts):
+            scales[relation] = scale
+            numbers[places[group]] = np.append(read, np.nan)[pd.Index(texts, dtype=object).get_indexer(rows["tail"])]
     facts["number"] = numbers
     return scales
+
+
+def tell_centuries(facts: pd.DataFrame, scales: Mapping[str, Scale], account: Account) -> None:
+    """Say how years of two digits were read."""
+    for relation, scale in scales.items():
+        if scale.is_date and (years := short_years(facts["tail"][facts["relation"] == relation].unique())):
+            full = [full_year(year, scale.last_year) for year in years]
+            account.append(f"Read the two-digit years of {relation!r} as {min(full)} to {max(full)}.")
 
 
 def drop_gaps(facts: pd.DataFrame, scales: Collection[str], account: Account) -> pd.DataFrame:
     """Leave out the marks of a missing number or date, and tell of the other words that stand among them."""
     words = facts[facts["relation"].isin(scales) & facts["number"].isna()]
     is_gap = np.array([bool(NO_NUMBER.fullmatch(text)) for text in words["tail"]], dtype=bool)
+    is_gap &= ~words["cell"].to_numpy(dtype=bool)  # A table's gaps are gone already, and the user may have named them.
     for rows, fate in ((words[is_gap], "Took for gaps"), (words[~is_gap], "Kept as words")):
         for relation, tails in rows.groupby("relation")["tail"]:
             account.append(

@@ -3,28 +3,26 @@
 import dataclasses
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
-import pandas as pd
 
 from ..errors import InputError
+from . import dates
 
-#: So many distinct numbers or dates stay values of their own. More are cut into at most ``_RANGES`` ranges.
-MAX_DISTINCT, _RANGES = 12, 8
-_UNITS = re.compile(r"[\s'’$€£¥%]")
-_NUMBER = r"[-+]?(?:(?:[1-9]\d{{0,2}}(?:{0}\d{{2,3}})*{0}\d{{3}}|[1-9]\d*|0)(?:{1}\d*)?|{1}\d+)(?:[eE][-+]?\d+)?"
+#: So many distinct numbers or dates stay values of their own.
+MAX_DISTINCT = 12
+#: More are cut into at most so many ranges.
+_RANGES = 8
+#: So many texts tell whether a column holds numbers or dates.
+_SAMPLE = 500
+#: Longer text is no number, and is not matched against the patterns.
+_MAX_LENGTH = 400
+_UNITS = re.compile(r"(?<!,)\s|['’$€£¥%]")  # A space after a comma marks a list, as in "1, 2".
+_NUMBER = r"[-+]?(?:(?:[1-9]\d{{0,2}}(?:{0}\d{{2,3}})*{0}\d{{3}}|\d+)(?:{1}\d*)?|{1}\d+)(?:[eE][-+]?\d+)?"
 _SPELLINGS = {".": re.compile(_NUMBER.format(",", r"\.")), ",": re.compile(_NUMBER.format(r"\.", ","))}
-_TIME = r"(?:[T ,]+\d{1,2}:\d\d.{0,20})?"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_NUMERIC_DATE = re.compile(rf"(\d{{1,2}})([-/.])(\d{{1,2}})\2(?:\d{{4}}|\d\d){_TIME}")
-_PLAIN_DATE = re.compile(
-    rf"(?:\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}|(?:[a-z]+day,? )?(?:\d{{1,2}}(?:st|nd|rd|th|\.)?[- ]?{_MONTH}|{_MONTH} "
-    rf"\d{{1,2}}(?:st|nd|rd|th)?)[-, ]*(?:\d{{4}}|\d\d)){_TIME}",
-    re.IGNORECASE,
-)
-_DAY = 86_400
-#: What programs and people write for a missing number or date. Among words, these are words.
+_BARE = {mark: re.compile(rf"-?\d+(?:{re.escape(mark)}\d+)?") for mark in ".,"}
+#: What programs and people write for a missing number or date.
 NO_NUMBER = re.compile(r"\s*(?:n[/.]?a\.?|na[nt]|<na>|null|none|unknown|\\N|#[a-z/0]+[!?]?|[-–—?.]+)\s*", re.IGNORECASE)
 
 
@@ -36,28 +34,44 @@ class Spelling:
     dayfirst: bool | None = None
 
 
+def _number(text: str, decimal: str) -> float:
+    if _BARE[decimal].fullmatch(text):  # Most numbers need no cleaning.
+        return float(text.replace(",", "."))
+    if len(text) > _MAX_LENGTH:
+        return np.nan
+    bare = _UNITS.sub("", unicodedata.normalize("NFKC", text)).replace("−", "-")
+    if bare.startswith("(") and bare.endswith(")"):  # Accountants write a loss so.
+        bare = f"-{bare[1:-1]}"
+    if not _SPELLINGS[decimal].fullmatch(bare):
+        return np.nan
+    grouping = "," if decimal == "." else "."
+    return float(bare.replace(grouping, "").replace(decimal, "."))
+
+
 def _numbers(texts: Sequence[str], decimal: str) -> np.ndarray:
-    """Return NaN for what is no number. Leading zeros mark a code, as in 007."""
-    bare = [
-        re.sub(r"^\((.*)\)$", r"-\1", _UNITS.sub("", unicodedata.normalize("NFKC", text)).replace("−", "-"))
-        for text in texts
-    ]
-    grouping, pattern = ("," if decimal == "." else "."), _SPELLINGS[decimal]
-    numbers = [float(t.replace(grouping, "").replace(decimal, ".")) if pattern.fullmatch(t) else np.nan for t in bare]
-    return np.nan_to_num(np.array(numbers), nan=np.nan, posinf=np.nan, neginf=np.nan)
+    """Return NaN for what is no number."""
+    numbers = np.array([_number(text, decimal) for text in texts], dtype=float)
+    return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
-def _dates(texts: Sequence[str], dayfirst: bool) -> np.ndarray:
-    """Return days since 1970, or NaN."""
-    days = np.full(len(texts), np.nan)
-    for pattern, first in ((_PLAIN_DATE, False), (_NUMERIC_DATE, dayfirst)):
-        if places := [place for place, text in enumerate(texts) if pattern.fullmatch(text)]:
-            dates = pd.to_datetime(
-                [texts[i] for i in places], format="mixed", dayfirst=first, errors="coerce", utc=True
-            )
-            seconds = dates.tz_localize(None).to_numpy().astype("datetime64[s]")
-            days[places] = np.where(np.isnat(seconds), np.nan, seconds.astype(np.int64) // _DAY)
-    return days
+def is_amount(text: str) -> bool:
+    """Tell whether a text is a number or a date, in any spelling."""
+    return not (np.isnan(_number(text, ".")) and np.isnan(_number(text, ","))) or dates.is_date(text)
+
+
+def _sample(texts: Sequence[str]) -> Sequence[str]:
+    """Return some of the texts, whatever their order."""
+    return sorted(texts)[:: max(1, len(texts) // _SAMPLE)]
+
+
+def _are_dates(sample: Sequence[str]) -> bool:
+    return 2 * sum(map(dates.is_date, sample)) > len(sample)
+
+
+def are_amounts(texts: Sequence[str]) -> bool:
+    """Tell whether distinct texts are mostly dates, or four in five of them numbers."""
+    sample = _sample(texts)
+    return bool(sample) and (_are_dates(sample) or 5 * sum(map(is_amount, sample)) >= 4 * len(sample))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,10 +83,12 @@ class Scale:
     dayfirst: bool = False
     #: Where each range but the first starts. None keeps each number or date as a value.
     cuts: Sequence[float] | None = None
+    #: A year of two digits is one of the hundred that end here.
+    last_year: int = dates.LAST_YEAR
 
     def read(self, texts: Sequence[str]) -> np.ndarray:
         """Return the number of each text, or NaN."""
-        return _dates(texts, self.dayfirst) if self.is_date else _numbers(texts, self.decimal)
+        return dates.days(texts, self.dayfirst, self.last_year) if self.is_date else _numbers(texts, self.decimal)
 
     def cut(self, numbers: np.ndarray) -> "Scale":
         """Return the scale whose ranges hold about equally many of these numbers."""
@@ -98,46 +114,39 @@ class Scale:
         return [names[place] for place in np.searchsorted(self.cuts, numbers, side="right")]
 
 
-def _decide_dayfirst(texts: Sequence[str], places: Sequence[str], given: bool | None) -> bool:
-    dates = [
-        (match, place) for text, place in zip(texts, places, strict=True) if (match := _NUMERIC_DATE.fullmatch(text))
-    ]
-    days_first, days_second = ([(m, place) for m, place in dates if int(m[group]) > 12] for group in (1, 3))
-    if given is None and bool(days_first) == bool(days_second):
-        if unclear := days_second or [(match, place) for match, place in dates if int(match[1]) != int(match[3])]:
-            match, place = unclear[0]
-            raise InputError(f"{place}: it is unclear whether the day comes first in {match[0]!r}. Set dayfirst.")
-        return False
-    dayfirst = bool(days_first) if given is None else given
-    for match, place in days_second if dayfirst else days_first:
-        raise InputError(f"{place}: {match[0]!r} is no date with dayfirst={dayfirst}.")
-    return dayfirst
-
-
-def _decide_decimal(texts: Sequence[str], places: Sequence[str], separator: str | None) -> str:
-    by_point, by_comma = _numbers(texts, "."), _numbers(texts, ",")
-    only_point, only_comma = np.isnan(by_comma) & ~np.isnan(by_point), np.isnan(by_point) & ~np.isnan(by_comma)
+def _decide_decimal(texts: Sequence[str], where: Callable[[str], str], separator: str | None) -> str:
+    marked = [text for text in texts if "." in text or "," in text]
+    by_point = _numbers(marked, ".")
+    by_comma = _numbers(marked, ",")
+    only_point = np.isnan(by_comma) & ~np.isnan(by_point)
+    only_comma = np.isnan(by_point) & ~np.isnan(by_comma)
     if only_point.any() != only_comma.any():
         return "." if only_point.any() else ","
     unclear = np.flatnonzero(only_comma if only_comma.any() else np.abs(by_point - by_comma) > 0)
-    # Programs that write decimal commas do not separate columns by commas, and typed cells have points.
-    if len(unclear) and (only_comma.any() or separator == ";" or (separator == "\t" and "," in texts[unclear[0]])):
+    if not len(unclear):
+        return "."
+    text = marked[unclear[0]]
+    # Programs that write decimal commas do not separate columns by commas.
+    comma_is_likely = separator == ";" or (separator == "\t" and "," in text)
+    # Among 297 and 669, the point in 8.634 more likely groups thousands than starts a fraction.
+    wholes = _numbers([text for text in texts if "." not in text and "," not in text], ".")
+    point_may_group = "." in text and 10 <= np.nanmax(np.abs(wholes), initial=0) < 1000
+    if only_comma.any() or comma_is_likely or point_may_group:
         raise InputError(
-            f"{places[unclear[0]]}: it is unclear whether {texts[unclear[0]]!r} has a decimal point or a decimal "
-            "comma. Set decimal."
+            f"{where(text)}: it is unclear whether {text!r} has a decimal point or a decimal comma. Set decimal."
         )
     return "."
 
 
-def find_scale(texts: Sequence[str], places: Sequence[str], spelling: Spelling, separator: str | None) -> Scale | None:
-    """Return the scale of distinct texts that are mostly dates or mostly numbers.
+def find_scale(
+    name: str, texts: Sequence[str], where: Callable[[str], str], spelling: Spelling, separator: str | None
+) -> Scale:
+    """Return the scale of a relation's distinct texts, of which :func:`are_amounts` holds.
 
-    :param places: where each text stands, for an error.
+    :param where: names the file and line of a text, for an error.
+    :param separator: that of the file's columns.
     """
-    sample = texts[:: max(1, len(texts) // 500)]
-    if 2 * sum(bool(_PLAIN_DATE.fullmatch(t) or _NUMERIC_DATE.fullmatch(t)) for t in sample) > len(sample):
-        return Scale(True, dayfirst=_decide_dayfirst(texts, places, spelling.dayfirst))
-    is_number = ~np.isnan(np.fmax(_numbers(sample, "."), _numbers(sample, ",")))
-    if is_number.mean() < 0.8 or any(re.fullmatch(r"0\d+", text) for text in texts):
-        return None
-    return Scale(False, spelling.decimal or _decide_decimal(texts, places, separator))
+    if _are_dates(_sample(texts)):
+        dayfirst = dates.decide_dayfirst(texts, where, spelling.dayfirst)
+        return Scale(True, dayfirst=dayfirst, last_year=dates.decide_last_year(name, texts))
+    return Scale(False, spelling.decimal or _decide_decimal(texts, where, separator))

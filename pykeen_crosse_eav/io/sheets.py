@@ -2,6 +2,7 @@
 
 import array
 import bz2
+import codecs
 import collections
 import contextlib
 import csv
@@ -10,10 +11,12 @@ import functools
 import gzip
 import io
 import itertools
+import json
 import lzma
 import os
 import pathlib
 import re
+import warnings
 import zipfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -21,18 +24,32 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import webencodings
 
 from ..errors import InputError
 from ..memory import require_memory
+from . import worksheets
+from .account import counted, some
+from .frames import as_text as as_text
+from .frames import column_texts, from_arrow, kind_of
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 #: The limits of one file, unpacked. Each is about forty million triples.
-MAX_BYTES, MAX_CELLS = 2**31, 2**27
+MAX_BYTES = 2**31
+MAX_CELLS = 2**27
 #: The memory that a cell takes at the peak of reading.
 _BYTES_PER_CELL = 120
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _SEPARATORS = ("\t", ",", ";", "|", " ")
-_SAMPLE, _CHUNK = 200, 1024
+#: So many lines decide the separator.
+_SAMPLE = 200
+#: So many rows are parsed at once, and then flattened.
+_CHUNK = 1024
+#: What libraries raise for a damaged file. Broken XML gives a SyntaxError.
+_UNREADABLE = (OSError, EOFError, ValueError, LookupError, SyntaxError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_PARQUET = (".parquet", ".pq")
+_JSON = (".jsonl", ".ndjson", ".json")
+_OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 _LINE_BREAK = re.compile(r"\r\n|\r|\n")
 
 
@@ -51,6 +68,12 @@ class Sheet:
     has_header: bool = False
     separator: str | None = None
     worksheet: str | None = None
+    #: The columns' names where no row holds them, as in a DataFrame whose columns are numbered.
+    names: list[str] | None = None
+    #: ``frames.CATEGORY`` or ``frames.NUMBER``, by place, for the columns whose type the format declares.
+    kinds: Mapping[int, str] = dataclasses.field(default_factory=dict)
+    #: Lines for the account, on what could not be read as it stood.
+    notes: list[str] = dataclasses.field(default_factory=list)
 
     @classmethod
     def of_cells(cls, name: str, cells: Iterable[Any], widths: Any, lines: Any = None, **details: Any) -> "Sheet":
@@ -75,7 +98,8 @@ class Sheet:
     def column(self, place: int, start: int) -> np.ndarray:
         """Return a column's cells from a row on. They are empty past the end of a short row."""
         places = self.offsets[start:-1] + place
-        cells, inside = np.full(len(places), "", dtype=object), places < self.offsets[start + 1 :]
+        inside = places < self.offsets[start + 1 :]
+        cells = np.full(len(places), "", dtype=object)
         cells[inside] = self.cells[places[inside]]
         return cells
 
@@ -100,7 +124,7 @@ def naming_faults(path: pathlib.Path) -> Iterator[None]:
         raise InputError(f"There is no file {path}.") from None
     except UnicodeError as error:
         raise InputError(f"{path} is in another encoding ({error}). Save it as UTF-8, or name its encoding.") from error
-    except (OSError, EOFError, ValueError, LookupError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+    except _UNREADABLE as error:
         raise InputError(f"{path} cannot be read: {error}.") from error
 
 
@@ -112,20 +136,35 @@ def check_size(name: object, num_bytes: int = 0, num_cells: int = 0) -> None:
     require_memory(_BYTES_PER_CELL * num_cells, f"Reading {name}", "Read a part of it.")
 
 
-def read_text(path: pathlib.Path, encoding: str = "utf-8") -> str:
-    """Return the text of a file, which may be compressed."""
-    pieces, size = [], 0
-    with naming_faults(path), _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+def _read_bytes(path: pathlib.Path) -> bytes:
+    content = io.BytesIO()
+    with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
         if path.is_file():  # To skip ahead takes no memory. A pipe cannot, and is counted as it comes.
             check_size(path, file.seek(MAX_BYTES) + len(file.read(1)))
             file.seek(0)
-        text = io.TextIOWrapper(file, encoding, newline="")
-        while piece := text.read(2**24):
-            if "\0" in piece:
-                raise InputError(f"{path} is not text in {encoding}. Save it as UTF-8, or name its encoding.")
-            check_size(path, size := size + len(piece))
-            pieces.append(piece)
-    return "".join(pieces).removeprefix("\ufeff")
+        while piece := file.read(2**24):
+            check_size(path, content.tell() + len(piece))
+            content.write(piece)
+    return content.getvalue()
+
+
+def read_text(path: pathlib.Path, encoding: str = "utf-8") -> str:
+    """Return the text of a file, which may be compressed. A byte-order mark overrules ``encoding``."""
+    with naming_faults(path):
+        named = webencodings.Encoding(encoding, codecs.lookup(encoding))  # Python knows more names than the web.
+        text, _ = webencodings.decode(_read_bytes(path), named, errors="strict")
+    if "\0" in text:
+        raise InputError(f"{path} is not text in {encoding}. Save it as UTF-8, or name its encoding.")
+    return text
+
+
+@contextlib.contextmanager
+def _cells_of_any_length() -> Iterator[None]:
+    before = csv.field_size_limit(MAX_BYTES - 1)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
 
 
 def _reader(text: str, separator: str, **options: Any) -> Any:
@@ -134,18 +173,25 @@ def _reader(text: str, separator: str, **options: Any) -> Any:
 
 
 def _choose_separator(name: str, text: str, least: int) -> str:
-    """Return the separator that cuts most of the first rows into equally many cells, and at least ``least``."""
+    """Return the separator that cuts most of the first rows into equally many cells, if it can into ``least``."""
     sample = "\n".join([line.strip(" ") for line in text[: 2**17].splitlines() if line.strip()][:_SAMPLE])
     agreement = {}
+    width = {}
     for separator in _SEPARATORS:
         rows = _reader(sample, separator, quoting=csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL)
-        widths = collections.Counter(len(row) for row in rows)
-        agreement[separator] = max((count for width, count in widths.items() if width >= least), default=0)
+        widths = collections.Counter(len(row) for row in rows if len(row) > 1)
+        width[separator], agreement[separator] = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
+    # Labels often hold spaces, so any other separator that is at all regular comes first.
     present = [separator for separator in _SEPARATORS[:-1] if 2 * agreement[separator] >= max(*agreement.values(), 1)]
+    if not present:
+        return "\t" if "\t" in sample else " " if agreement[" "] else ","
     best = [separator for separator in present if agreement[separator] == max(map(agreement.__getitem__, present))]
-    if len(best) > 1 and best[0] != "\t":
+    if best[0] == "\t":
+        return "\t"
+    best = [separator for separator in best if width[separator] >= least] or best
+    if len(best) > 1:
         raise InputError(f"{name}: both {best[0]!r} and {best[1]!r} could separate its columns. Name the separator.")
-    return best[0] if best else " " if agreement[" "] and "\t" not in sample else "\t" if "\t" in sample else ","
+    return best[0]
 
 
 def _height(row: list[str]) -> int:
@@ -153,7 +199,9 @@ def _height(row: list[str]) -> int:
 
 
 def _parse(name: str, text: str, separator: str, **options: Any) -> Sheet:
-    reader, widths, heights = _reader(text, separator, strict=True, **options), array.array("q"), array.array("q", [1])
+    reader = _reader(text, separator, strict=True, **options)
+    widths = array.array("q")
+    heights = array.array("q", [1])
     cells: list[str] = []
     shared: dict[str, str] = {}
     while True:
@@ -172,6 +220,7 @@ def _parse(name: str, text: str, separator: str, **options: Any) -> Sheet:
         heights.extend([1] * len(rows) if reader.line_num - before == len(rows) else map(_height, rows))
 
 
+@_cells_of_any_length()
 def _read_delimited(path: pathlib.Path, least: int, separator: str | None, encoding: str) -> Sheet:
     text = read_text(path, encoding)
     separator = separator or _choose_separator(str(path), text, least)
@@ -186,44 +235,66 @@ def _read_delimited(path: pathlib.Path, least: int, separator: str | None, encod
     return _parse(str(path), text, separator, quoting=csv.QUOTE_NONE)
 
 
-def as_text(value: Any) -> Any:
-    """Spell a typed cell as a person would. A missing value is empty, and a list stays a list."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, list | tuple | np.ndarray | set | frozenset):
-        texts = [str(as_text(item)) for item in value]
-        return (sorted(texts) if isinstance(value, set | frozenset) else texts) or ""
-    if pd.isna(value):
-        return ""
-    if isinstance(value, float | np.floating) and value.is_integer():
-        return str(int(value))
-    return str(value).removesuffix(" 00:00:00")
-
-
 def _from_frame(name: str, frame: pd.DataFrame) -> Sheet:
     if frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index):
         frame = frame.reset_index(allow_duplicates=True)
+    names = [str(column) for column in frame.columns]
     named = not pd.api.types.is_integer_dtype(frame.columns)
-    cells = np.empty((named + len(frame), frame.shape[1]), dtype=object)
-    cells[:named] = [str(column) for column in frame.columns]
-    for place in range(frame.shape[1]):
-        column = frame.iloc[:, place]
-        # Any object may stand in a column of objects, where 1 would equal True and a list has no hash.
-        is_mixed = column.dtype.kind == "O" and not isinstance(column.dtype, pd.StringDtype)
-        codes, distinct = (slice(None, -1), column) if is_mixed else column.factorize()
-        cells[named:, place] = np.fromiter(map(as_text, [*distinct.tolist(), ""]), object)[codes]
-    return Sheet.of_cells(name, cells.ravel(), np.full(len(cells), frame.shape[1]), has_header=named)
+    cells = np.full((named + len(frame), len(names)), "", dtype=object)
+    cells[:named] = names
+    kinds = {}
+    notes = []
+    for place, (title, column) in enumerate(frame.items()):
+        if (texts := column_texts(column)) is None:
+            notes.append(f"{name}: left out the column {title!r}, which holds nested records or binary data.")
+        else:
+            cells[named:, place] = texts
+        if kind := kind_of(column):
+            kinds[place] = kind
+    widths = np.full(len(cells), len(names))
+    details = {"has_header": named, "names": None if named else names, "kinds": kinds, "notes": notes}
+    return Sheet.of_cells(name, cells.ravel(), widths, **details)
+
+
+def parquet_parts(folder: pathlib.Path) -> list[pathlib.Path]:
+    """Return the Parquet files of a folder that stands for one table, as Spark and Arrow write them."""
+    return sorted(file for suffix in _PARQUET for file in folder.rglob(f"*{suffix}") if file.is_file())
 
 
 def _read_parquet(path: pathlib.Path) -> Sheet:
     import pyarrow.parquet
 
     with naming_faults(path):
-        shapes = map(pyarrow.parquet.read_metadata, sorted(path.rglob("*.parquet")) if path.is_dir() else [path])
+        files = parquet_parts(path) if path.is_dir() else [path]
+        if not files:
+            raise InputError(f"{path} is a folder with no Parquet file in it. Name a file.")
+        shapes = map(pyarrow.parquet.read_metadata, files)
         groups = [shape.row_group(place) for shape in shapes for place in range(shape.num_row_groups)]
         cells = sum(group.column(place).num_values for group in groups for place in range(group.num_columns))
         check_size(path, sum(group.total_byte_size for group in groups), cells)
-        return _from_frame(str(path), pd.read_parquet(path, dtype_backend="numpy_nullable"))
+        return _from_frame(str(path), from_arrow(pyarrow.parquet.read_table(path)))
+
+
+def _read_json(path: pathlib.Path, encoding: str) -> Sheet:
+    """Read an object on each line, or one array of them. pandas' reader would round large ids that have gaps."""
+    text = read_text(path, encoding)
+    is_array = text.lstrip().startswith("[")
+    records: list[dict[str, Any]] = []
+    lines = []
+    for line, piece in enumerate([text] if is_array else text.split("\n"), start=1):
+        try:
+            found = json.loads(piece) if is_array else [json.loads(piece)] if piece.strip() else []
+        except (ValueError, RecursionError) as error:
+            line += getattr(error, "lineno", 1) - 1
+            raise InputError(f"{path}, line {line}: not valid JSON: {getattr(error, 'msg', error)}.") from error
+        if not all(isinstance(record, dict) for record in found):
+            raise InputError(f"{path}, line {line}: expected a JSON object for each row.")
+        records += found
+        lines += [line] * len(found)
+    check_size(path, num_cells=len(records) * len(set().union(*records)))
+    sheet = _from_frame(str(path), pd.DataFrame(records, dtype=object))
+    sheet.lines[len(sheet) - len(lines) :] = lines
+    return sheet
 
 
 def open_workbook(path: pathlib.Path, **options: Any) -> Any:
@@ -236,48 +307,73 @@ def open_workbook(path: pathlib.Path, **options: Any) -> Any:
         return openpyxl.load_workbook(path, **options)
 
 
-def _holds_table(page: Any) -> bool:
-    """A sheet of notes has no two rows of two cells."""
-    wide = (row for row in page.values if len(row) - row.count(None) > 1)
-    return len(list(itertools.islice(wide, 2))) == 2
-
-
 def _read_workbook(path: pathlib.Path, worksheet: str | None) -> Sheet:
-    with contextlib.closing(open_workbook(path, read_only=True, data_only=True)) as book, naming_faults(path):
-        pages = [page for page in book.worksheets if worksheet in (None, page.title)]
-        for page in pages:
-            page.reset_dimensions()  # Some programs state a wrong size, which would cut rows off.
-        filled = list(filter(_holds_table, pages)) or [page for page in pages if any(map(any, page.values))]
-        if len(filled) != 1:
-            raise InputError(f"{path}: name one worksheet that holds the data. It has {book.sheetnames}.")
-        rows, size = [], 0
-        for row in filled[0].values:
-            rows.append(["" if cell is None else as_text(cell) for cell in row])
-            if (size := size + len(row)) > MAX_CELLS:
-                check_size(path, num_cells=size)
-    return Sheet.of_cells(str(path), itertools.chain(*rows), list(map(len, rows)), worksheet=filled[0].title)
+    kinds: dict[int, str] = {}
+    rows = []
+    width = 0
+    with (
+        warnings.catch_warnings(action="ignore", category=UserWarning),  # They tell what openpyxl could not write back.
+        contextlib.closing(open_workbook(path, read_only=True, data_only=True)) as book,
+        naming_faults(path),
+    ):
+        page = worksheets.choose_page(str(path), book, worksheet)
+        for row in worksheets.page_rows(page, kinds):
+            rows.append(row)
+            width = max(width, len(row))
+            if len(rows) * width > MAX_CELLS:
+                check_size(path, num_cells=len(rows) * width)
+        xml = worksheets.page_xml(page)
+    for row in rows:
+        row.extend([""] * (width - len(row)))
+    notes = []
+    if copies := worksheets.spread_merged(rows, xml):
+        notes.append(f"{path}: a merged cell holds for all its rows, which filled {counted(copies, 'cell')}.")
+    for letter, lines in worksheets.formulas_without_result(xml).items():
+        top = (row[worksheets.place_of(letter) :][:1] for row in rows[: lines[0] - 1])
+        title = next((f" ({cells[0]!r})" for cells in top if any(cells)), "")
+        notes.append(
+            f"{path}: column {letter}{title} has formulas with no stored result, on line {some(lines)}. They are "
+            "left out. To read them, open the file in a spreadsheet and save it."
+        )
+    details = {"worksheet": page.title, "kinds": kinds, "notes": notes}
+    return Sheet.of_cells(str(path), itertools.chain.from_iterable(rows), np.full(len(rows), width), **details)
+
+
+def path_of(source: Any) -> pathlib.Path | None:
+    """Return the path of a source that is a file or a folder."""
+    return pathlib.Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
 
 
 def read_sheet(
     source: Source, least: int, separator: str | None = None, encoding: str = "utf-8", worksheet: str | None = None
 ) -> Sheet:
-    """Read delimited text, Parquet, xlsx or a DataFrame that should have at least ``least`` columns."""
+    """Read delimited text, JSON lines, Parquet, xlsx or a frame. ``least`` columns are expected."""
     if isinstance(source, pd.DataFrame):
         return _from_frame("The DataFrame", source)
-    path = pathlib.Path(source).expanduser()
-    if suffix_of(path) in (".parquet", ".pq"):
+    if hasattr(source, "__arrow_c_stream__"):
+        return _from_frame("The DataFrame", from_arrow(source))
+    path = path_of(source)
+    if path is None:
+        raise InputError(f"Expected the path of one file, or a DataFrame, but got a {type(source).__name__}.")
+    suffix = suffix_of(path)
+    if suffix in _PARQUET or path.is_dir():
         return _read_parquet(path)
-    if suffix_of(path) in (".xlsx", ".xlsm"):
+    if suffix in (".xlsx", ".xlsm"):
         return _read_workbook(path, worksheet)
-    if separator is not None and len(separator) != 1:
-        raise InputError(f"The separator must be one character, but it is {separator!r}.")
+    if suffix in _JSON:
+        return _read_json(path, encoding)
+    if suffix in _OTHER_SPREADSHEETS:
+        raise InputError(f"{path}: the {suffix} format is not read. Save it as .xlsx or as CSV.")
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise InputError(f"The separator must be one character, and no quote or line break, but it is {separator!r}.")
     return _read_delimited(path, least, separator, encoding)
 
 
 def read_names(names: Source | Mapping[str, str], labels: Collection[str], encoding: str = "utf-8") -> dict[str, str]:
     """Return the display names of these labels, from a mapping or from two columns in either order."""
     rows = names.items() if isinstance(names, Mapping) else read_sheet(names, 2, encoding=encoding).rows
-    pairs, known = [(str(row[0]).strip(), str(row[1]).strip()) for row in rows if len(row) > 1], set(labels)
+    pairs = [(str(row[0]).strip(), str(row[1]).strip()) for row in rows if len(row) > 1]
+    known = set(labels)
     orders = (pairs, [pair[::-1] for pair in pairs])
     found = max(({label: name for label, name in order if name and label in known} for order in orders), key=len)
     if not found and not (isinstance(names, Mapping) and not names):

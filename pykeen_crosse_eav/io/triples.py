@@ -1,8 +1,5 @@
-"""Read facts from a file of triples. They come as a DataFrame of labels, with the line of each."""
+"""Read facts from a file of triples or an edge list. They come as a DataFrame of labels, with the line of each."""
 
-import logging
-import pathlib
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,163 +7,116 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, require
-from .account import Account, counted, some, spelling_key
-from .sheets import Sheet, Source, read_sheet, read_text, suffix_of
+from . import rdf
+from .account import Account, counted, some, without_zero_fraction
+from .columns import PROTECTED, unprotected
+from .sheets import Sheet, Source, path_of, read_sheet, suffix_of
+from .triple_columns import Arrangement, arrange
 
 COLUMNS = ["head", "relation", "tail"]
-_HEADER_WORDS = [
-    re.compile(rf"(?:{words})(?:entity|node)?(?:id|label|name|type)?")
-    for words in (
-        "h|s|e1|head|subj|subject|source|src|from|start|entity1?|node1",
-        "r|p|rel|relation|relationship|pred|predicate|property|attribute|edge|link|type|label",
-        "t|o|e2|tail|obj|object|target|dst|destination|to|end|value|entity2|node2",
-    )
-]
-_RDF_FORMATS = {".nt": "nt", ".ttl": "turtle"}
-#: A header, and the titles above it, lie within so many rows.
-_TOP = 12
+#: The one relation of an edge list.
+EDGE = "linked_to"
 
 
-def _named_order(row: Sequence[Any], columns: Sequence[str] | None) -> list[int] | None:
-    """Return where a header has its heads, relations and tails, or None if the row is no header that we know."""
-    if columns is not None:
-        cells = [spelling_key(str(cell)) for cell in row]
-        wanted = [spelling_key(column) for column in columns]
-        return [cells.index(column) for column in wanted] if set(wanted) <= set(cells) else None
-    words = [re.sub(r"[\W_]", "", str(cell).lower()) for cell in row]
-    matches = [[place for place, word in enumerate(words) if pattern.fullmatch(word)] for pattern in _HEADER_WORDS]
-    return [places[0] for places in matches] if all(len(places) == 1 for places in matches) else None
+def _check_widths(sheet: Sheet, found: Arrangement) -> None:
+    needed = max(found.places) + 1
+    widths = np.diff(sheet.offsets[found.start :])
+    most = int(widths.max(initial=0)) if found.width is None else found.width
+    expected = "a head and a tail" if len(found.places) == 2 else "a head, a relation and a tail"
+    for place in (found.start + np.flatnonzero((widths < needed) | (widths > most))).tolist():
+        row = sheet.row(place)
+        if any(str(cell).strip() for cell in (row if len(row) < needed else row[most:])):
+            advice = "" if len(row) < needed else " Quote labels that hold the separator, or name the columns."
+            raise sheet.error(place, f"expected {expected}, but found {row!r:.200}.{advice}")
 
 
-def _find_start(sheet: Sheet, columns: Sequence[Any] | None, header: bool | None) -> tuple[int, list[int] | None, bool]:
-    """Return the first row of facts, the places of their three parts if those are known, and if a header precedes."""
-    rows = [sheet.row(place) for place in range(min(len(sheet), 2000))]
-    filled = [(place, sum(bool(str(cell).strip()) for cell in row)) for place, row in enumerate(rows[:1000])]
-    top = [place for place, count in filled if count >= 3][:_TOP]
-    by_place = columns is not None and all(isinstance(column, int) for column in columns)
-    if header is not False:
-        for place in top:
-            order = _named_order(rows[place], None if by_place else columns)
-            # Far down or after facts, three single letters are more likely a fact.
-            if order and (place == top[0] or all(len(str(rows[place][i])) > 2 for i in order)):
-                above = [rows[i][order[1] : order[1] + 1] for i in top if i < place]
-                if not any(row[order[1] : order[1] + 1] in above for row in rows[place + 1 : place + 1000]):
-                    return place + 1, list(columns or ()) if by_place else order, True
-    if columns is not None and not by_place:
-        raise InputError(f"{sheet.name} has no header with the columns {some(map(repr, columns))}.")
-    first = next((place for place, count in filled if count >= 2), 0)
-    skip = bool(header or sheet.has_header)
-    return first + skip, None if columns is None else list(columns), skip
+def _tell_arrangement(sheet: Sheet, found: Arrangement, account: Account) -> None:
+    above = range(found.start - found.has_header)
+    if titles := [sheet.lines[place] for place in above if any(str(cell).strip() for cell in sheet.row(place))]:
+        account.append(f"{sheet.name}: skipped the title on line {some(titles)}.")
+    names = [f"column {place + 1}" for place in range(found.width or 0)]
+    if found.has_header:
+        names = sheet.row(found.start - 1)
+        if not sheet.has_header:
+            line = sheet.lines[found.start - 1]
+            account.append(f"{sheet.name}: took line {line} for a header: {some(filter(None, names))}.")
+    if others := [name for place, name in enumerate(names) if place not in found.places and name]:
+        account.append(f"{sheet.name}: left out the column{'s' * (len(others) > 1)} {some(others)}.")
+    if found.may_have_header:
+        line = sheet.lines[found.start]
+        account.append(f"{sheet.name}: took line {line} for a fact. If it names the columns, set header.")
+    if len(found.places) == 2:
+        account.append(f"{sheet.name}: read as an edge list, whose one relation is {EDGE!r}.")
 
 
-def _looks_like_header(facts: pd.DataFrame) -> bool:
-    """A first row whose labels never come again, in a file whose relations otherwise repeat, names the columns."""
-    head, relation, tail = facts.iloc[0, :3]
-    rest = facts.iloc[1:]
-    if (rest["relation"] == relation).any() or len(rest) < 2 * max(2, rest["relation"].nunique()):
-        return False
-    return not (rest["head"].isin([head, tail]).any() or rest["tail"].isin([head, tail]).any())
+def _labels(sheet: Sheet, place: int, start: int) -> np.ndarray:
+    try:
+        labels = list(map(str.strip, sheet.column(place, start)))
+    except TypeError:
+        raise InputError(f"{sheet.name}: a triple's cell holds a list. Give each fact a row of its own.") from None
+    whole = "\n".join(labels)  # One search is far quicker than a million.
+    if "'" in whole and PROTECTED.search(whole):
+        labels = list(map(unprotected, labels))
+    return np.fromiter(labels, object, len(labels))
 
 
-def _check_order(name: str, facts: pd.DataFrame) -> None:
-    heads, middles, lasts = (set(facts[column].iloc[:20_000].tolist()) for column in COLUMNS)
-    if len(middles) > 2 * len(lasts) and 2 * len(middles & heads) > len(middles) and not lasts & heads:
-        raise InputError(
-            f"{name} looks like head, tail, relation. Give it a header, or name the columns of the head, the "
-            "relation and the tail by their places: 0, 2, 1."
-        )
+def _edges(heads: np.ndarray, tails: np.ndarray) -> list[np.ndarray]:
+    """Give an edge list its relation. A column of ids that pandas wrote as 1.0 meets the other one."""
+    if len({all(label.endswith(".0") for label in labels if label) for labels in (heads, tails)}) > 1:
+        heads, tails = (np.fromiter(map(without_zero_fraction, labels), object) for labels in (heads, tails))
+    return [heads, np.full(len(heads), EDGE, dtype=object), tails]
 
 
 def _from_sheet(sheet: Sheet, account: Account, columns: Sequence[Any] | None, header: bool | None) -> pd.DataFrame:
-    start, order, has_header = _find_start(sheet, columns, header)
-    if titles := [sheet.lines[i] for i in range(start - has_header) if any(map(str.strip, map(str, sheet.row(i))))]:
-        account.append(f"{sheet.name}: skipped the title on line {some(titles)}.")
-    (h, r, t), names = order or (0, 1, 2), sheet.row(start - 1) if has_header else []
-    named = has_header and order is not None
-    needed, width = max(h, r, t) + 1, len(names) if named else 3 if order is None else 10**9
-    widths = np.diff(sheet.offsets[start:])
-    for place in np.flatnonzero((widths < needed) | (widths > width)).tolist():
-        row = sheet.row(start + place)
-        if any(str(cell).strip() for cell in row[width:]) or (len(row) < needed and any(map(str.strip, map(str, row)))):
-            advice = "" if len(row) < needed else " Quote labels that hold the separator, or name the three columns."
-            raise sheet.error(start + place, f"expected a head, a relation and a tail, but found {row!r:.200}.{advice}")
-    if named and (others := [c for i, c in enumerate(names) if i not in (h, r, t) and c]):
-        account.append(f"{sheet.name}: left out the {counted(len(others), 'column')} {some(others)}.")
-    try:
-        cells = [np.fromiter(map(str.strip, sheet.column(place, start)), object) for place in (h, r, t)]
-    except TypeError:
-        raise InputError(f"{sheet.name}: a triple's cell holds a list. Give each fact a row of its own.") from None
-    facts = pd.DataFrame(dict(zip(COLUMNS, cells, strict=True)), dtype=object, copy=False).assign(
-        line=sheet.lines[start:]
-    )
+    account.extend(sheet.notes)
+    if not len(sheet):
+        return pd.DataFrame(columns=[*COLUMNS, "line"])
+    found = arrange(sheet, columns, header)
+    _check_widths(sheet, found)
+    _tell_arrangement(sheet, found, account)
+    cells = [_labels(sheet, place, found.start) for place in found.places]
+    lines = sheet.lines[found.start :]
     gaps = np.sum([~column.astype(bool) for column in cells], axis=0)
-    if len(lines := facts["line"][(gaps > 0) & (gaps < 3)]):
+    if len(partial := lines[(gaps > 0) & (gaps < len(cells))]):
         account.append(
-            f"{sheet.name}: left out {counted(len(lines), 'row')} with an empty cell, on line {some(lines)}."
+            f"{sheet.name}: left out {counted(len(partial), 'row')} with an empty cell, on line {some(partial)}."
         )
-    if len(spanning := np.flatnonzero(np.diff(facts["line"]) > 1)) and any(
-        "\n" in label or "\r" in label for label in facts.iloc[spanning[0], :3]
-    ):
-        raise sheet.error(start + spanning[0], "a label runs over several lines. Is a quotation mark left open?")
-    if has_header and (again := np.all([c == names[i] for c, i in zip(cells, (h, r, t), strict=True)], axis=0)).any():
-        account.append(f"{sheet.name}: skipped the header again on line {some(facts['line'][again])}.")
-        gaps += again
-    facts = facts[gaps == 0] if gaps.any() else facts
-    if not has_header and header is None and len(facts) and _looks_like_header(facts):
-        account.append(f"{sheet.name}: took line {facts['line'].iloc[0]} for a header: {some(facts.iloc[0, :3])}.")
-        facts = facts.iloc[1:]
-    if order is None:
-        _check_order(sheet.name, facts)
-    return facts
-
-
-def _from_rdf(path: pathlib.Path, encoding: str) -> pd.DataFrame:
-    try:
-        import rdflib
-    except ImportError:
-        raise InputError(f"Reading {path} needs rdflib. Install this package with its extra [rdf].") from None
-    rows: list[tuple[str, str, str, bool]] = []
-    blank_nodes: dict[Any, str] = {}
-
-    def label(term: Any) -> str:
-        # rdflib names blank nodes at random, which would change the split from one reading to the next.
-        return blank_nodes.setdefault(term, f"_:b{len(blank_nodes)}") if isinstance(term, rdflib.BNode) else str(term)
-
-    class Collector(rdflib.Graph):
-        def add(self, triple: Any) -> Any:
-            rows.append((label(triple[0]), label(triple[1]), label(triple[2]), isinstance(triple[2], rdflib.Literal)))
-
-    text, normalize = read_text(path, encoding), rdflib.NORMALIZE_LITERALS
-    logging.getLogger("rdflib.term").setLevel(logging.ERROR)
-    rdflib.NORMALIZE_LITERALS = False  # Or "007"^^xsd:integer would become 7.
-    try:
-        Collector().parse(data=text, format=_RDF_FORMATS[suffix_of(path)], publicID="urn:base:/")
-    except Exception as error:  # Its parsers raise errors of many kinds.
-        line = _line_of_statement(text, len(rows)) if suffix_of(path) == ".nt" else getattr(error, "lines", 0) + 1
-        raise InputError(f"{path}, line {line}: not valid RDF. {error!s:.300}") from error
-    finally:
-        rdflib.NORMALIZE_LITERALS = normalize
-    facts = pd.DataFrame(rows, columns=[*COLUMNS, "literal"], dtype=object).astype({"literal": bool})
-    return facts[facts["tail"] != ""].assign(line=0)
-
-
-def _line_of_statement(text: str, number: int) -> int:
-    lines = [place for place, line in enumerate(text.split("\n"), start=1) if line.strip()[:1] not in ("", "#")]
-    return lines[min(number, len(lines) - 1)]
+    for row in np.flatnonzero(np.diff(lines) > 1)[:1]:
+        if sheet.separator and any("\n" in column[row] or "\r" in column[row] for column in cells):
+            raise sheet.error(found.start + row, "a label runs over several lines. Is a quotation mark left open?")
+    if found.has_header:
+        names = [sheet.column(place, found.start - 1)[0] for place in found.places]
+        again = np.all([column == name for column, name in zip(cells, names, strict=True)], axis=0)
+        if again.any():
+            account.append(f"{sheet.name}: skipped the header again on line {some(lines[again])}.")
+            gaps += again
+    parts = _edges(*cells) if len(cells) == 2 else cells
+    facts = pd.DataFrame(dict(zip(COLUMNS, parts, strict=True)), dtype=object, copy=False).assign(line=lines)
+    return facts[gaps == 0] if gaps.any() else facts
 
 
 def read_triples(
-    source: Source, account: Account, columns: Sequence[Any] | None = None, header: bool | None = None,
-    separator: str | None = None, encoding: str = "utf-8", worksheet: str | None = None,
-) -> pd.DataFrame:  # fmt: skip
-    """Return the columns head, relation, tail and line. RDF adds whether each tail is a ``literal``."""
-    require(columns is None or len(set(columns)) == 3, "columns", columns, "three: the head, relation and tail")
+    source: Source,
+    account: Account,
+    columns: Sequence[Any] | None = None,
+    header: bool | None = None,
+    separator: str | None = None,
+    encoding: str = "utf-8",
+    worksheet: str | None = None,
+    scope: str = "",
+) -> pd.DataFrame:
+    """Return the columns head, relation, tail, line and source. RDF adds those of :func:`rdf.read_rdf`."""
+    fits = columns is None or len(set(columns)) == len(columns) in (2, 3)
+    require(fits, "columns", columns, "three: the head, relation and tail. An edge list has two")
     told = len(account)
-    if not isinstance(source, pd.DataFrame) and suffix_of(path := pathlib.Path(source).expanduser()) in _RDF_FORMATS:
-        name, facts = str(path), _from_rdf(path, encoding)
+    path = path_of(source)
+    if path is not None and suffix_of(path) in rdf.FORMATS:
+        name = str(path)
+        facts = rdf.read_rdf(path, encoding, scope)
     else:
         sheet = read_sheet(source, 3, separator, encoding, worksheet)
-        name, facts = sheet.name, _from_sheet(sheet, account, columns, header)
+        name = sheet.name
+        facts = _from_sheet(sheet, account, columns, header)
     if not len(facts):
         raise InputError("\n".join([f"{name} is empty: it holds no triple.", *account[told:]]))
     account.append(f"{name}: read {counted(len(facts), 'triple')}.")

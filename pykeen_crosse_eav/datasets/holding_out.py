@@ -1,0 +1,83 @@
+"""Take validation and test facts out of a user's data, so that they look like its real gaps."""
+
+import numpy as np
+import pandas as pd
+
+from ..graph.splitting import assign_parts, group_facts, missing_together, reverse_pairs
+from ..io.account import Account, counted
+
+#: By default a tenth of the facts go to validation and a tenth to testing, but no more than this to each.
+MAX_HELD_OUT = 10_000
+
+
+def _wanted(count: int, given: set[int], shares: tuple[float, float] | None) -> list[int]:
+    tenth = min(MAX_HELD_OUT, -(-count // 10))
+    wanted = [tenth, tenth] if shares is None else [round(share * count) for share in shares]
+    return [0 if given == {part} else size for part, size in enumerate(wanted, start=1)]
+
+
+def _pairs_to_keep(ids: np.ndarray, parts: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """Return the places, among the free facts, of those that go with their reverse."""
+    if parts.any():
+        own, other = parts[reverse_pairs(ids)]
+        # What is taken out should be like the ready-made part, which may well leave each reverse in training.
+        if 2 * np.count_nonzero(own[other == 0]) > np.count_nonzero(own):
+            return np.empty((2, 0), dtype=np.int64)
+    return reverse_pairs(ids[free])
+
+
+def _cell_numbers(ids: np.ndarray, is_cell: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number each fact's cell, or give -1: first with a row's cells that go missing together as one, then apart."""
+    together = np.full(len(ids), -1)
+    apart = np.full(len(ids), -1)
+    if is_cell.any():
+        rows = np.union1d(rows, ids[is_cell, 0])
+        row = np.searchsorted(rows, ids[is_cell, 0])
+        relations, column = np.unique(ids[is_cell, 1], return_inverse=True)
+        is_filled = np.zeros((len(rows), len(relations)), dtype=bool)
+        is_filled[row, column] = True
+        together[is_cell] = row * len(relations) + missing_together(is_filled)[column]
+        apart[is_cell] = row * len(relations) + column
+    return together, apart
+
+
+def split_facts(
+    facts: pd.DataFrame,
+    ids: np.ndarray,
+    rows: np.ndarray,
+    shares: tuple[float, float] | None,
+    seed: int,
+    account: Account,
+) -> np.ndarray:
+    """Return each fact's part. Those not given are taken out of training, and if both were, out of a table's facts.
+
+    :param facts: distinct ones, with the columns ``part``, ``cell`` and ``number``.
+    :param ids: their ``(n, 3)`` ids.
+    :param rows: the entities of the table's rows, be these empty.
+    """
+    parts = facts["part"].to_numpy().copy()
+    is_cell = facts["cell"].to_numpy(dtype=bool)
+    given = set(np.unique(parts).tolist()) - {0}
+    free = np.flatnonzero((parts == 0) & (is_cell | (len(given) < 2)))
+    wanted = _wanted(len(free), given, shares)
+    if not sum(wanted):
+        return parts
+    # A number is no label that training must see: any other in its range will do.
+    tails = np.where(facts["number"].isna(), ids[:, 2], ids.max() + 1 + ids[:, 1])
+    triples = np.column_stack([ids[:, :2], tails])
+    pairs = _pairs_to_keep(triples, parts, free)
+    together, apart = _cell_numbers(triples[free], is_cell[free], rows)
+    parts[free] = assign_parts(triples[free], wanted, seed, group_facts(pairs, together))
+    if not np.array_equal(together, apart):
+        if 2 * np.count_nonzero(parts[free]) >= sum(wanted):
+            account.append("Cells of columns that are missing together are held out together.")
+        else:  # They make up whole rows, each of which must keep a fact.
+            parts[free] = assign_parts(triples[free], wanted, seed, group_facts(pairs, apart))
+    if pairs.size:
+        account.append(f"{counted(len(np.unique(pairs)), 'fact')} come with a reverse, and are held out only with it.")
+    if (held := np.count_nonzero(parts[free])) < sum(wanted):
+        account.append(
+            f"The graph is sparse: only {held:,} facts, not {sum(wanted):,}, could be held out while every label "
+            "keeps one in training."
+        )
+    return parts

@@ -1,0 +1,75 @@
+"""Spell the typed cells of a DataFrame or an Arrow table as text."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+#: The kinds of column that a format can declare.
+CATEGORY = "category"
+NUMBER = "number"
+_LISTS = (list, tuple, np.ndarray, set, frozenset)
+
+
+def as_text(value: Any) -> Any:
+    """Spell a typed cell as a person would. A missing value is empty, and a list stays a list."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bytes):
+        return value.decode()
+    if isinstance(value, _LISTS):
+        texts = [str(as_text(item)) for item in value]
+        return (sorted(texts) if isinstance(value, set | frozenset) else texts) or ""
+    if pd.isna(value):
+        return ""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    return str(value).removesuffix(" 00:00:00")
+
+
+def _is_nested(value: Any) -> bool:
+    if isinstance(value, _LISTS):
+        return any(isinstance(item, (dict, *_LISTS)) for item in value)
+    return isinstance(value, dict)
+
+
+def column_texts(column: pd.Series) -> np.ndarray | None:
+    """Return a column's cells as text, or None if they hold nested records or bytes that are no text."""
+    is_mixed = column.dtype.kind in "OV" and not isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype)
+    if is_mixed:  # Any object may stand here: 1 would equal True, and a list has no hash.
+        codes = np.arange(len(column))
+        values = column.tolist()
+        if set(map(type, values)) - {str, int, float, type(None)} and any(map(_is_nested, values)):
+            return None
+    else:
+        codes, distinct = column.factorize()
+        # As a Python float, the 0.1 of a float32 would gain digits.
+        values = list(distinct.to_numpy()) if column.dtype.kind == "f" else distinct.tolist()
+    try:
+        return np.fromiter(map(as_text, [*values, ""]), object)[codes]
+    except UnicodeDecodeError:
+        return None
+
+
+def kind_of(column: pd.Series) -> str | None:
+    """Return what a column's type declares, if that settles how it is read."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return CATEGORY
+    return NUMBER if column.dtype.kind in "iuf" else None
+
+
+def from_arrow(source: Any) -> pd.DataFrame:
+    """Convert an Arrow table, or anything that exports one, such as a polars frame."""
+    import pyarrow
+
+    def exact_type(arrow_type: Any) -> pd.ArrowDtype | None:
+        # With a null among them, numpy would round integers to floats.
+        is_at_risk = pyarrow.types.is_integer(arrow_type) or pyarrow.types.is_nested(arrow_type)
+        return pd.ArrowDtype(arrow_type) if is_at_risk else None
+
+    table = source if isinstance(source, pyarrow.Table) else pyarrow.table(source)
+    frame = table.to_pandas(types_mapper=exact_type)
+    # Parquet gives back categories of text only. pandas has noted the others.
+    noted = (table.schema.pandas_metadata or {}).get("columns", ())
+    categories = [column["name"] for column in noted if column["pandas_type"] == "categorical"]
+    return frame.astype({name: "category" for name in categories if name in frame})

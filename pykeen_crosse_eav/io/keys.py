@@ -1,0 +1,94 @@
+"""Choose the column that names a table's rows."""
+
+import enum
+import itertools
+from collections.abc import Collection, Mapping, Sequence
+
+from .account import spelling_key, without_zero_fraction
+from .names import is_amount_name, is_entity_name, is_id_name, is_key_name, words_of
+from .ranges import NO_NUMBER, are_amounts
+
+#: A key names at least this share of the rows.
+_MOST = 0.8
+#: Up to this share of the rows, and any one row, may repeat a key by accident.
+_STRAY = 0.02
+#: In fewer rows, any column may be unique by chance.
+_ENOUGH_ROWS = 10
+#: Cells with more words than this, on average, are prose.
+_NAME_WORDS = 6
+#: Numbers of one width, and of at least so many digits, are serial numbers.
+_SERIAL_DIGITS = 7
+
+
+class _Claim(enum.IntEnum):
+    """Why a column may be the key, from the best reason to the weakest."""
+
+    UNIQUE_AND_MEANT = enum.auto()
+    ID_WITH_STRAY_REPEATS = enum.auto()
+    UNIQUE = enum.auto()
+    ROW_NUMBER = enum.auto()
+    NAME_WITH_STRAY_REPEATS = enum.auto()
+    ID_OF_SEVERAL_ROWS = enum.auto()
+
+
+def loose_key(label: str) -> str:
+    """Return what two spellings of one entity share, in a table and in its links."""
+    return without_zero_fraction(spelling_key(label))
+
+
+def _are_serial(labels: Sequence[str]) -> bool:
+    """Tell whether distinct numbers run on with few holes, or are padded or long, as no measurements are."""
+    digits = [without_zero_fraction(label) for label in labels]
+    if not all(text.isdecimal() and len(text) < 40 for text in digits):
+        return False
+    if len(set(map(len, digits))) == 1 and (len(digits[0]) >= _SERIAL_DIGITS or min(digits)[0] == "0"):
+        return True
+    numbers = sorted(map(int, digits))
+    steps = {after - before for before, after in itertools.pairwise(numbers)}
+    return numbers[-1] - numbers[0] < 2 * len(numbers) or len(steps) == 1
+
+
+def _claim(name: str, cells: Sequence[str], is_first: bool) -> _Claim | None:
+    labels = sorted(set(cells) - {""})
+    if words_of(name) == ["id"] and len(cells) < 4 * len(labels) < 4 * _MOST * len(cells):
+        return _Claim.ID_OF_SEVERAL_ROWS
+    if len(labels) < _MOST * len(cells):
+        return None
+    labels = [label for label in labels if not NO_NUMBER.fullmatch(label)]
+    repeats = sum(1 for cell in cells if cell and not NO_NUMBER.fullmatch(cell)) - len(labels)
+    is_numeric = are_amounts(labels)
+    is_meant = is_id_name(name) or is_entity_name(name) or (is_first and not is_numeric)
+    if repeats > max(1, _STRAY * len(cells)):
+        return _Claim.ID_OF_SEVERAL_ROWS if words_of(name) == ["id"] else None
+    if repeats and is_key_name(name):
+        return _Claim.ID_WITH_STRAY_REPEATS
+    if repeats:
+        return _Claim.NAME_WITH_STRAY_REPEATS if is_meant else None
+    if is_meant:
+        return _Claim.UNIQUE_AND_MEANT
+    if len(cells) < _ENOUGH_ROWS and not is_first:
+        return None
+    if is_numeric:
+        return _Claim.ROW_NUMBER if not is_amount_name(name) and _are_serial(labels) else None
+    is_short = sum(label.count(" ") + 1 for label in labels) <= _NAME_WORDS * len(labels)
+    return _Claim.UNIQUE if is_short else None
+
+
+def unique_key(columns: Mapping[str, Sequence[str]]) -> str | None:
+    """Return the column with the best claim to name the rows, if any has one. Of equals, the first is taken."""
+    claims = {}
+    for place, (name, cells) in enumerate(columns.items()):
+        if claim := _claim(name, cells, is_first=place == 0):
+            claims[name] = claim
+    return min(claims, key=claims.__getitem__, default=None)
+
+
+def linked_key(columns: Mapping[str, Sequence[str]], linked: Collection[str]) -> str | None:
+    """Return the column that meets most of the linked entities, if any meets one."""
+    distinct = {name: set(cells) - {""} for name, cells in columns.items()}
+    unique = [name for name, cells in columns.items() if len(distinct[name]) >= _MOST * len(cells)]
+    keys = set(map(loose_key, linked))
+    met = {name: len(keys.intersection(map(loose_key, distinct[name]))) for name in unique or list(columns)[:1]}
+    # A column of references may meet as many, and so may a row number.
+    best = max(met, key=lambda name: (met[name], words_of(name) == ["id"], is_id_name(name) or is_entity_name(name)))
+    return best if met[best] else None
