@@ -24,6 +24,7 @@ EDGE_FILES = {
     "comments": "# A graph\n# From\tTo\n" + text_of(EDGES, "\t"),
     "weights": text_of(WEIGHTED),
     "named weights": text_of([("source", "target", "value"), *WEIGHTED]),
+    "remarks": text_of([("source", "weight", "target", "remarks"), *((h, w, t, "ok") for h, t, w in WEIGHTED)]),
     "whole weights": text_of([("a", "b", "count"), *((*edge, 1) for edge in EDGES)]),
     "pandas' index": pd.DataFrame(EDGES, columns=["x", "y"]).to_csv(),
 }

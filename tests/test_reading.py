@@ -36,6 +36,7 @@ TRIPLE_FILES = {
     "semicolon under a header": text_of([("Subject", "Predicate", "Object"), *FACTS], ";"),
     "bar": text_of(FACTS, "|"),
     "own header": text_of([("person", "how", "other"), *FACTS]),
+    "own word for the relation": text_of([("source", "target", "kind"), *((h, t, r) for h, r, t in FACTS)]),
     "other order": text_of([("source", "weight", "target", "type"), *((h, 1, t, r) for h, r, t in FACTS)]),
     "title and empty rows": "Links, exported\n,,\n\n"
     + text_of([("head", "relation", "tail"), *FACTS[:5], ("", "", ""), (), *FACTS[5:]]),

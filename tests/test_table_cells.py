@@ -124,6 +124,9 @@ def test_a_point_among_whole_numbers_is_asked_about(tmp_path):
     table = people_table(x=cycled("297", "8.634", "669", "1.286"))
     with pytest.raises(InputError, match="Set decimal"):
         read(table=written(tmp_path / "t.tsv", table.to_csv(sep="\t", index=False)))
+    people_table(x=cycled("8.634", "1.286")).to_excel(tmp_path / "t.xlsx", index=False)
+    with pytest.raises(InputError, match="Set decimal"):
+        read(table=tmp_path / "t.xlsx")
     assert "8634" in tails(read(table=table, decimal=","))
     assert "8.634" in tails(read(table=table.astype({"x": float})))
 

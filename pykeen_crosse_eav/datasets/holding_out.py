@@ -31,9 +31,9 @@ def _cell_numbers(ids: np.ndarray, is_cell: np.ndarray, rows: np.ndarray) -> tup
     together = np.full(len(ids), -1)
     apart = np.full(len(ids), -1)
     if is_cell.any():
-        rows = np.union1d(rows, ids[is_cell, 0])
-        row = np.searchsorted(rows, ids[is_cell, 0])
-        relations, column = np.unique(ids[is_cell, 1], return_inverse=True)
+        row, rows = pd.factorize(np.concatenate([ids[is_cell, 0], rows]))
+        row = row[: np.count_nonzero(is_cell)]
+        column, relations = pd.factorize(ids[is_cell, 1])
         is_filled = np.zeros((len(rows), len(relations)), dtype=bool)
         is_filled[row, column] = True
         together[is_cell] = row * len(relations) + missing_together(is_filled)[column]

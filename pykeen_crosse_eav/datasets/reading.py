@@ -29,7 +29,7 @@ from ..io.cleaning import (
 from ..io.columns import ColumnReading
 from ..io.frames import CATEGORY, NUMBER, as_text
 from ..io.parts import read_parts
-from ..io.ranges import Scale, Spelling
+from ..io.ranges import WORKSHEET, Scale, Spelling
 from ..io.sheets import Source, read_names, read_sheet
 from .factories import EAVDataset
 from .holding_out import split_facts
@@ -145,7 +145,7 @@ def read_dataset(
     facts = facts.drop(columns=["source", "line", *([] if scales else ["head", "tail"])])
     facts, ids = _drop_repeats(facts, ids, account)
     rows = pd.Index(entities, dtype=object).get_indexer(row_labels) if row_labels else np.empty(0, dtype=int)
-    facts["part"] = split_facts(facts, ids, np.unique(rows[rows >= 0]), split, seed, account)
+    facts["part"] = split_facts(facts, ids, rows[rows >= 0], split, seed, account)
     scales = cut_ranges(facts, scales, account)
     if scales:
         entities, relations, ids = _number(facts, declared)
@@ -227,7 +227,8 @@ def _find_scales(
         return find_scales(facts, relations, named, spelling, {})
     sheet = cells.table.sheet
     relations = relations - cells.columns_of_kind(CATEGORY)
-    return find_scales(facts, relations, named, spelling, {sheet.name: sheet.separator}, cells.columns_of_kind(NUMBER))
+    separator = sheet.separator if sheet.worksheet is None else WORKSHEET
+    return find_scales(facts, relations, named, spelling, {sheet.name: separator}, cells.columns_of_kind(NUMBER))
 
 
 def _named_attributes(

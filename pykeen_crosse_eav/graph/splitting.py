@@ -113,15 +113,17 @@ def group_facts(pairs: np.ndarray, cells: np.ndarray) -> np.ndarray:
     :param pairs: the ``(2, k)`` places of facts that come with each other.
     :param cells: for each fact, a number that those share which are hidden at once, as a cell's values are, or -1.
     """
-    cells = cells.copy()
-    places = np.flatnonzero(cells >= 0)
-    paired = np.intersect1d(places, pairs)
+    is_paired = np.zeros(len(cells), dtype=bool)
+    is_paired[pairs] = True
+    paired = np.flatnonzero(is_paired & (cells >= 0))
     # Cells that list several mutual friends would tie the whole table into one group. Their pairs go one by one.
-    crowded, counts = np.unique(cells[paired], return_counts=True)
-    cells[paired[np.isin(cells[paired], crowded[counts > 1])]] = -1
-    places = np.flatnonzero(cells >= 0)
-    _, firsts, which = np.unique(cells[places], return_index=True, return_inverse=True)
-    return _components(len(cells), np.hstack([pairs, [places, places[firsts[which]]]]))
+    _, which, counts = np.unique(cells[paired], return_inverse=True, return_counts=True)
+    is_tied = cells >= 0
+    is_tied[paired[counts[which] > 1]] = False
+    places = np.flatnonzero(is_tied)
+    places = places[np.argsort(cells[places], kind="stable")]
+    neighbours = np.stack([places[:-1], places[1:]])[:, np.diff(cells[places]) == 0]
+    return _components(len(cells), np.hstack([pairs, neighbours]))
 
 
 def _with_their_groups(needed: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -93,8 +93,10 @@ def join_entities(
 
 def _nearest(labels: set[str], others: set[str], key_of: Callable[[str], str]) -> dict[str, str]:
     """Match each label with the one other that has its key, if there is exactly one."""
+    if not labels or not others:
+        return {}
     by_key: dict[str, list[str]] = {}
-    for other in others if labels else ():
+    for other in others:
         by_key.setdefault(key_of(other), []).append(other)
     return {label: found[0] for label in sorted(labels) if len(found := by_key.get(key_of(label), [])) == 1}
 

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -34,7 +35,7 @@ def distinct_cells(cells: Sequence[Any]) -> tuple[np.ndarray, list[Any]]:
     if list in set(map(type, cells)):
         cells = [tuple(cell) if isinstance(cell, list) else cell for cell in cells]
     codes, distinct = pd.factorize(np.fromiter(cells, object, len(cells)))
-    return codes, [unprotected(cell) if cell[:1] == "'" else cell for cell in distinct]
+    return codes, [unprotected(cell) if cell[:1] == "'" else cell for cell in distinct.tolist()]
 
 
 def _meant_words(values: Sequence[str]) -> list[str]:
@@ -94,7 +95,7 @@ class ColumnReading:
 
     def _label(self, value: str) -> str:
         if self.whole_ending is not None and (match := _WHOLE.fullmatch(value)):
-            value = match[1] + self.whole_ending
+            value = unicodedata.normalize("NFKC", match[1]) + self.whole_ending
         return self.spellings.get(value, value)
 
     def values(self, cell: Any) -> list[str]:

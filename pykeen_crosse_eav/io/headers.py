@@ -6,6 +6,8 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from .names import is_entity_name, is_id_name
 from .ranges import NO_NUMBER, is_amount
 from .sheets import Sheet
@@ -20,6 +22,15 @@ _YEAR = re.compile(r"(?:19|20)\d\d")
 def is_filled(cell: Any) -> bool:
     """Tell whether a cell holds anything."""
     return bool(cell.strip() if isinstance(cell, str) else cell)
+
+
+def count_filled(sheet: Sheet) -> list[int]:
+    """Return the number of filled cells in each row."""
+    try:
+        marks = np.fromiter(map(bool, map(str.strip, sheet.cells)), bool)
+    except TypeError:  # A cell holds a list.
+        marks = np.fromiter(map(is_filled, sheet.cells), bool)
+    return np.diff(np.concatenate([[0], np.cumsum(marks)])[sheet.offsets]).tolist()
 
 
 def shape_of(text: str) -> str:

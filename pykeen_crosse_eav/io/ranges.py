@@ -4,6 +4,7 @@ import dataclasses
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -22,6 +23,8 @@ _UNITS = re.compile(r"(?<!,)\s|['’$€£¥%]")  # A space after a comma marks 
 _NUMBER = r"[-+]?(?:(?:[1-9]\d{{0,2}}(?:{0}\d{{2,3}})*{0}\d{{3}}|\d+)(?:{1}\d*)?|{1}\d+)(?:[eE][-+]?\d+)?"
 _SPELLINGS = {".": re.compile(_NUMBER.format(",", r"\.")), ",": re.compile(_NUMBER.format(r"\.", ","))}
 _BARE = {mark: re.compile(rf"-?\d+(?:{re.escape(mark)}\d+)?") for mark in ".,"}
+#: Stands for the separator of a worksheet.
+WORKSHEET = "worksheet"
 #: What programs and people write for a missing number or date.
 NO_NUMBER = re.compile(r"\s*(?:n[/.]?a\.?|na[nt]|<na>|null|none|unknown|\\N|#[a-z/0]+[!?]?|[-–—?.]+)\s*", re.IGNORECASE)
 
@@ -117,6 +120,8 @@ class Scale:
 def _decide_decimal(texts: Sequence[str], where: Callable[[str], str], separator: str | None) -> str:
     marked = [text for text in texts if "." in text or "," in text]
     by_point = _numbers(marked, ".")
+    if "," not in "".join(marked) and any(len(text.partition(".")[2]) < 3 for text in compress(marked, by_point > 0)):
+        return "."  # The usual case, which spares reading each number twice.
     by_comma = _numbers(marked, ",")
     only_point = np.isnan(by_comma) & ~np.isnan(by_point)
     only_comma = np.isnan(by_point) & ~np.isnan(by_comma)
@@ -126,8 +131,9 @@ def _decide_decimal(texts: Sequence[str], where: Callable[[str], str], separator
     if not len(unclear):
         return "."
     text = marked[unclear[0]]
-    # Programs that write decimal commas do not separate columns by commas.
-    comma_is_likely = separator == ";" or (separator == "\t" and "," in text)
+    # Programs that write decimal commas do not separate columns by commas. A spreadsheet keeps as text the numbers
+    # that are spelt in a way which it does not know.
+    comma_is_likely = separator in (";", WORKSHEET) or (separator == "\t" and "," in text)
     # Among 297 and 669, the point in 8.634 more likely groups thousands than starts a fraction.
     wholes = _numbers([text for text in texts if "." not in text and "," not in text], ".")
     point_may_group = "." in text and 10 <= np.nanmax(np.abs(wholes), initial=0) < 1000

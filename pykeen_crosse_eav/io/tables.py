@@ -9,7 +9,7 @@ from typing import Any
 from ..errors import InputError, unknown_name
 from .account import Account, some, spelling_key
 from .columns import ColumnReading, distinct_cells, unprotected
-from .headers import find_header, is_filled
+from .headers import count_filled, find_header, is_filled
 from .keys import linked_key, unique_key
 from .lists import split_cell
 from .ranges import NO_NUMBER
@@ -65,7 +65,7 @@ class Table:
         :param known: names of columns. The first row with most of these is the header.
         """
         account.extend(sheet.notes)
-        filled = [sum(map(is_filled, row)) for row in sheet.rows]
+        filled = count_filled(sheet)
         header = _row_naming(sheet, known)
         sizes = map(len, sheet.rows) if is_sure and has_header is False else filled
         if header is None and max(sizes, default=0) < 2:
@@ -119,7 +119,7 @@ class Table:
             account.append(f"{self.sheet.name}: took the cells missing at the end of line {some(short)} to be empty.")
 
     def _is_unit(self, cell: str, place: int) -> bool:
-        if _has_digit(cell) or NO_NUMBER.fullmatch(cell):
+        if _has_digit(cell):
             return False
         below = [other for other in self.cells(place)[1:] if is_filled(other) and not NO_NUMBER.fullmatch(str(other))]
         return bool(below) and all(map(_has_digit, below))

@@ -20,6 +20,8 @@ _HEAD, _RELATION, _TAIL = (
         "t|o|e2|tail|obj|object|target|dst|destination|to|end|value|entity2|node2|id2",
     )
 )
+#: Names of a further column that make it the relation. Any other is left out of an edge list.
+_KIND = re.compile(r".*(?:kind|role|verb|how|interaction|category|class|type|relation|predicate).*")
 #: Words that people name such columns with, beside those above.
 _COLUMN_WORD = re.compile(
     r"[a-z]|id|name|col|column|field|node|vertex|left|right|first|second|other|how|who|whom|what|verb|kind|role|"
@@ -70,7 +72,7 @@ def _places_matching(row: Sequence[str], pattern: re.Pattern[str]) -> list[int]:
     return [place for place, cell in enumerate(row) if pattern.fullmatch(re.sub(r"[\W_]", "", cell.lower()))]
 
 
-def _named_places(row: list[str], below: Sequence[list[str]], columns: Sequence[str] | None) -> list[int] | None:
+def _named_places(row: list[str], columns: Sequence[str] | None) -> list[int] | None:
     """Return the places that a header gives, or None if the row is no header that we know."""
     if columns is not None:
         cells = list(map(spelling_key, row))
@@ -84,12 +86,12 @@ def _named_places(row: list[str], below: Sequence[list[str]], columns: Sequence[
     if relations:
         return [heads[0], relations[0], tails[0]]
     others = [place for place, cell in enumerate(row) if cell and place not in (*heads, *tails)]
-    is_in_order = _count(row) == 3 and heads[0] < others[0] < tails[0]
-    if not is_in_order and all(_holds_amounts(below, place) for place in others):
-        return [heads[0], tails[0]]
-    # Single letters around an unknown word are more likely a fact.
-    is_clear = len(others) == 1 and len(row[heads[0]]) > 1
-    return [heads[0], others[0], tails[0]] if is_clear else None
+    # Single letters beside unknown words are more likely a fact.
+    if others and len(row[heads[0]]) == 1:
+        return None
+    between = [place for place in others if heads[0] < place < tails[0] and not is_amount_name(row[place])]
+    kinds = [place for place in others if _KIND.fullmatch(row[place].lower())] or between
+    return [heads[0], *kinds, tails[0]] if len(kinds) <= 1 else None
 
 
 def _find_known_header(
@@ -99,7 +101,7 @@ def _find_known_header(
     top = [place for place, row in enumerate(rows[:1000]) if _count(row) >= least][:_TOP]
     for place in top:
         below = rows[place + 1 : place + 1000]
-        places = _named_places(rows[place], below, columns)
+        places = _named_places(rows[place], columns)
         # Far down or after facts, single letters are more likely a fact.
         if places and (place == top[0] or all(len(rows[place][column]) > 2 for column in places)):
             above = _column([rows[other] for other in top if other < place], places[1])
