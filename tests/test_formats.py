@@ -46,6 +46,22 @@ def test_edges_of_numbers_and_of_names_with_spaces(tmp_path):
     assert ("p1", "linked_to", "p0") in all_facts(read(file, columns=[3, 0]))
 
 
+def test_a_last_column_of_numbers_is_a_weight_a_value_or_a_question(tmp_path):
+    def relations(rows):
+        return set(read(written(tmp_path / "facts.csv", text_of(rows))).relation_to_id)
+
+    assert relations((head[1:], tail[1:], 100 + i) for i, (head, tail) in enumerate(EDGES)) == {"linked_to"}
+    assert relations([("who", "what", "amount"), *((head, "pay", pay) for head, _, pay in WEIGHTED)]) == {"pay"}
+    with pytest.raises(InputError, match="triples, or edges with a weight"):
+        relations((head, f"item {tail}", weight) for head, tail, weight in WEIGHTED)
+
+
+def test_sorted_triples_of_numeric_ids_are_no_weighted_edges(monkeypatch):
+    monkeypatch.setattr("pykeen_crosse_eav.io.triple_columns._SAMPLE", 100)
+    facts = [(head, (head + i) % 20, (head + 50 + 7 * i) % 200) for head in range(200) for i in range(5)]
+    assert read(pd.DataFrame(facts)).num_relations == 20
+
+
 @pytest.mark.parametrize("first", [("Ada", "founded", "Acme"), ("ada", "founded", "acme"), ("Ada", "type", "Person")])
 def test_a_first_fact_that_is_like_no_other_is_kept(tmp_path, first):
     facts = [first, *((head, "knows", tail) for head, tail in EDGES)]

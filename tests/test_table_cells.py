@@ -159,6 +159,11 @@ def test_years_and_blanks_can_head_columns(tmp_path):
     assert list(declared(read(table=file)).domains) == ["column 2", "size"]
 
 
+def test_a_column_of_flags_may_be_named_after_its_value(tmp_path):
+    rows = [["who", "vip"], *([f"p{i}", "vip" * (i % 2)] for i in range(30))]
+    assert list(declared(read(table=written(tmp_path / "t.csv", text_of(rows)))).domains) == ["vip"]
+
+
 def test_an_unclear_header_is_asked_about(tmp_path):
     file = written(tmp_path / "t.csv", text_of([["colour", "S"], *(row[1:] for row in ROWS)]))
     with pytest.raises(InputError, match=r"line 1.*Set header"):
@@ -178,6 +183,7 @@ NAMESAKES = [f"Name {i % 56}" for i in range(60)]
     ("columns", "key"),
     [
         ({"weight": np.random.default_rng(0).choice(400, 60, replace=False)}, None),
+        ({"customer": np.arange(60) ** 2}, "customer"),
         ({"name": NAMESAKES}, None),
         ({"name": NAMESAKES, "customer_id": range(1000, 1420, 7)}, "customer_id"),
         ({"zip": [10_000 + i % 55 for i in range(60)]}, None),

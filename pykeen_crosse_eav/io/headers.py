@@ -50,7 +50,7 @@ def _vote(cell: str, below: list[str]) -> int:
         return 0
     counts = collections.Counter(below)
     if cell in counts:
-        return 1
+        return int(len(counts) > 1)  # A column of flags may be named after its one value.
     if sum(count for text, count in counts.items() if is_amount(text)) >= _MOST * len(below):
         if not is_amount(cell):
             return -1

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Collection, Mapping, Sequence
 
 from .account import spelling_key, without_zero_fraction
-from .names import is_amount_name, is_entity_name, is_id_name, is_key_name, words_of
+from .names import is_amount_name, is_entity_name, is_id_name, is_key_name, is_thing_name, words_of
 from .ranges import NO_NUMBER, are_amounts
 
 #: A key names at least this share of the rows.
@@ -69,7 +69,8 @@ def _claim(name: str, cells: Sequence[str], is_first: bool) -> _Claim | None:
     if len(cells) < _ENOUGH_ROWS and not is_first:
         return None
     if is_numeric:
-        return _Claim.ROW_NUMBER if not is_amount_name(name) and _are_serial(labels) else None
+        is_id = is_thing_name(name) or (not is_amount_name(name) and _are_serial(labels))
+        return _Claim.ROW_NUMBER if is_id else None
     is_short = sum(label.count(" ") + 1 for label in labels) <= _NAME_WORDS * len(labels)
     return _Claim.UNIQUE if is_short else None
 

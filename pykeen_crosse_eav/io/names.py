@@ -11,6 +11,10 @@ _CATEGORY_WORDS = {
     *("category", "class", "cluster", "group", "kind", "label", "segment", "status", "type", "number"),
     *("account", "branch", "department", "dept", "district", "region", "room", "route", "store", "team", "ward"),
 }
+_THING_WORDS = {
+    *("customer", "client", "user", "member", "person", "employee", "student", "patient", "account"),
+    *("product", "item", "article", "order", "invoice", "ticket", "node", "index", "number", "ref"),
+}
 _COUNTING_WORDS = {"per", "by", "of", "in", "n", "num", "count", "total", "mean", "avg"}
 _AMOUNT_WORDS = {
     *("weight", "score", "rating", "count", "strength", "cost", "distance", "length", "amount", "value"),
@@ -40,6 +44,11 @@ def is_key_name(name: str) -> bool:
 def is_category_name(name: str) -> bool:
     """Tell whether a column's name suggests that whole numbers in it stand for categories."""
     return _ends_with(name, _CATEGORY_WORDS) and _COUNTING_WORDS.isdisjoint(words_of(name))
+
+
+def is_thing_name(name: str) -> bool:
+    """Tell whether a column is named after things that are often known by a number."""
+    return _ends_with(name, _THING_WORDS) and _COUNTING_WORDS.isdisjoint(words_of(name))
 
 
 def is_amount_name(name: str) -> bool:

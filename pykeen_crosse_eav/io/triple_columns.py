@@ -31,6 +31,8 @@ _COLUMN_WORD = re.compile(
 _COMMENT = re.compile(r"[#%](?: |$)")
 #: A header, and the titles above it, lie within so many rows.
 _TOP = 12
+#: A middle column with more distinct labels than this may hold entities.
+_FEW_RELATIONS = 12
 #: So many rows tell what the columns hold.
 _SAMPLE = 20_000
 
@@ -130,25 +132,46 @@ def _is_own_header(row: list[str], below: list[list[str]]) -> bool | None:
         return True
     if any(shape_of(cell) in map(shape_of, _column(others[:200], place)) for place, cell in enumerate(row)):
         return False
+    if all(map(str.islower, cells)) and all(other[0][:1].isupper() for other in others[:200] if any(other)):
+        return True
     has_one_style = len({cell[0].isupper() for cell in cells}) == 1
     return True if has_one_style and sum(map(_is_column_word, cells)) >= len(cells) - 1 else None
 
 
-def _is_weighted_edge_list(name: str, rows: list[list[str]], header: list[str] | None, first: int) -> bool:
-    """Tell whether three columns are a head, a tail and a weight. Ask if the last may be the relation."""
+def _distinct(sheet: Sheet, place: int, start: int) -> set[str]:
+    return set(map(str.strip, set(map(str, sheet.column(place, start))))) - {""}
+
+
+def _is_weighted_edge_list(sheet: Sheet, top: list[list[str]], start: int, has_header: bool, first: int) -> bool:
+    """Tell whether three columns are a head, a tail and a weight. Ask where the middle one is unlike a relation.
+
+    :param top: the sheet's first rows, whose facts begin at ``start``.
+    :param first: the place of the first of the three columns.
+    """
+    rows = top[start:]
+    header = top[start - 1][: first + 3] if has_header else None
     heads, middles, lasts = (set(_column(rows, first + place)) for place in range(3))
     are_amounts = bool(lasts) and _holds_amounts(rows, first + 2)
-    if are_amounts and header and is_amount_name(header[-1]) and words_of(header[-1]) != ["value"]:
-        return not _places_matching(header[-2:-1], _RELATION) and not _holds_amounts([header], first + 2)
-    are_entities = len(middles) > 2 and 2 * len(middles & heads) > len(middles)
-    # Among numeric ids, only a fraction is surely no id.
-    are_weights = are_amounts and not (_holds_amounts(rows, first) and all(map(str.isdecimal, lasts)))
-    if are_entities and are_weights:
+    if are_amounts:  # The top of a sorted file has too few heads to tell a tail's id from a weight.
+        heads, middles, lasts = (_distinct(sheet, first + place, start) for place in range(3))
+    are_ids = _holds_amounts(rows, first)
+    are_many = len(middles) > _FEW_RELATIONS and 2 * len(middles) > len(heads)
+    # Numeric ids of relations and of entities meet by chance.
+    are_entities = len(middles) > 2 and 2 * len(middles & heads) > len(middles) and (are_many or not are_ids)
+    if are_amounts and header and is_amount_name(header[-1]):
+        is_relation = _places_matching(header[-2:-1], _RELATION)
+        return not is_relation and (are_entities or len(middles) > _FEW_RELATIONS)
+    may_be_ids = are_ids and len(lasts) > 1 and all(map(str.isdecimal, lasts)) and 2 * len(lasts & heads) > len(lasts)
+    if are_entities and (lasts == {"{}"} or (are_amounts and not may_be_ids)):  # networkx writes {} for no weight.
         return True
-    if are_entities and len(middles) > 2 * len(lasts) and (not lasts & heads or len(middles) > len(heads) / 2 > 10):
+    if are_entities and len(middles) > 2 * len(lasts) and (are_ids or not lasts & heads):
         raise InputError(
-            f"{name} looks like head, tail, relation. Give it a header, or name the columns of the head, the "
+            f"{sheet.name} looks like head, tail, relation. Give it a header, or name the columns of the head, the "
             "relation and the tail by their places: 0, 2, 1. If the last is a weight, name two: 0, 1."
+        )
+    if are_many and are_amounts and not are_ids and not header:
+        raise InputError(
+            f"{sheet.name} could be triples, or edges with a weight. Name its columns by their places: 0, 1, 2 or 0, 1."
         )
     return False
 
@@ -187,7 +210,6 @@ def arrange(sheet: Sheet, columns: Sequence[Any] | None, header: bool | None) ->
     start = top + bool(has_header)
     width = first + (2 if has_two_columns or (first and len(rows[top]) == 3) else 3)
     places = list(range(first, width) if columns is None else columns)
-    if columns is None and len(places) == 3:
-        names = rows[top][:width] if has_header else None
-        places = places[:2] if _is_weighted_edge_list(sheet.name, rows[start:], names, first) else places
+    if columns is None and len(places) == 3 and _is_weighted_edge_list(sheet, rows, start, bool(has_header), first):
+        places.pop()
     return Arrangement(start, places, bool(has_header), width if columns is None else None, has_header is None)
