@@ -58,8 +58,10 @@ def read_krear_layout(folder: Traversable) -> Layout:
         [row[0] for row in _rows(folder, f"{kind}2id.txt") if row]
         for kind in ("entity", "val", "relation", "attribute")
     )
-    entities, relations = pd.Index(things + values).unique(), pd.Index(links + attributes).unique()
-    listing, is_value = [row for row in _rows(folder, "attribute_val.txt") if row], set(values)
+    entities = pd.Index(things + values).unique()
+    relations = pd.Index(links + attributes).unique()
+    listing = [row for row in _rows(folder, "attribute_val.txt") if row]
+    is_value = set(values)
     # The authors list values that have no id too, and rank among the others.
     domains = dict.fromkeys(attributes, ()) | {
         title[0]: tuple(value for value in listed if value in is_value)

@@ -59,7 +59,7 @@ def read_parts(
     sources: list[Any], account: Account, language: str | None, **options: Any
 ) -> tuple[pd.DataFrame, Declaration]:
     """Return the facts of the three sources, each with its ``part``, and what a folder's layout declares."""
-    frames = [pd.DataFrame(columns=[*COLUMNS, "line", "source", "part"], dtype=object)]
+    frames = []
     declared = Declaration({})
     path = path_of(sources[0])
     if path is not None and _holds_parts(path):
@@ -73,7 +73,8 @@ def read_parts(
     for part, source in enumerate(sources):
         if source is not None:
             frames.append(read_triples(source, account, scope=_SCOPES[part], **options).assign(part=part))
-    facts = pd.concat(frames, ignore_index=True).astype({"part": np.int8})
+    nothing = pd.DataFrame(columns=[*COLUMNS, "line", "source", "part"], dtype=object)  # A table may come alone.
+    facts = pd.concat([nothing, *frames], ignore_index=True).astype({"part": np.int8})
     if "language" in facts:
         facts = keep_one_language(facts, language, account)
     is_literal = facts["literal"].eq(True) if "literal" in facts else False
