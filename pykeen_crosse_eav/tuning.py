@@ -108,7 +108,7 @@ def tune(
     }
     chosen = {"model": model, "preset": preset, "epochs": epochs, "evidence": evidence}
     fixed = {name: value for name, value in chosen.items() if value is not None} | changes
-    direction = "maximize" if larger else "minimize"
+    direction: Any = "maximize" if larger else "minimize"
     if storage is None:
         study = optuna.create_study(direction=direction, sampler=optuna.samplers.TPESampler(seed=seed))
     else:  # With a seed, workers that share the study would all draw the same settings.

@@ -75,7 +75,7 @@ def _rules_of_anchor(
             for place in range(wanted.shape[1]):
                 places[wanted[row, place]] = place + 1
             first, last = starts[offsets[anchor]], starts[offsets[anchor + 1]]
-            allowance = budget // max(1, min(last - first, MAX_TOKENS))
+            allowance = budget // max(1, min(int(last - first), MAX_TOKENS))
             for edge in range(first, last, stride_for(last - first, MAX_TOKENS)):
                 token = tokens[edge]
                 is_answer = labels[token] == label ^ 1
@@ -174,7 +174,7 @@ def _vote(
         for row in range(part, len(votes), parts):
             anchor, label = asked.anchors[row], asked.labels[row]
             first, last = starts[offsets[anchor]], starts[offsets[anchor + 1]]
-            allowance = max(1, budget // max(1, min(last - first, MAX_TOKENS)))
+            allowance = max(1, budget // max(1, min(int(last - first), MAX_TOKENS)))
             count = 0
             for edge in range(first, last, stride_for(last - first, MAX_TOKENS)):
                 token = tokens[edge]

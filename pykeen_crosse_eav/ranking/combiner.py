@@ -87,7 +87,7 @@ class Combiner(nn.Module):
 
     def kept(self) -> "Combiner":
         """Return a copy with the members ``FINAL`` and ``BLIND`` alone."""
-        combiner = Combiner(**(self.arguments | {"num_members": 2}))
+        combiner = Combiner(self.linear, self.listed, len(self.context_means), self.slopes_by_label.shape[1], 2)
         of_members = {name: own[:2] for name, own in [*self.named_parameters(), ("uses", self.uses)]}
         combiner.load_state_dict(self.state_dict() | of_members)
         return combiner

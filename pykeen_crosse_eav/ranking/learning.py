@@ -124,7 +124,7 @@ def fit_combiner(samples: Samples, num_labels: int, asks_heads: bool, memorising
     _set_units(combiner, samples)
     combiner.uses[BLIND, 0] = torch.tensor([name.split(".")[0] not in memorising for name in names])
     with torch.no_grad():
-        combiner.slopes += torch.tensor([linear.prior for linear in samples.linear.values()])
+        combiner.slopes.add_(torch.tensor([linear.prior for linear in samples.linear.values()]))
         combiner.hidden_weights.normal_(std=0.5)
         combiner.hidden_biases.normal_(std=0.5)
     _optimise(combiner, samples, flags)

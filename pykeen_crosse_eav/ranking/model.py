@@ -40,7 +40,9 @@ class RankedModel(SchemaModel, Model):
         self.ranker = ranker
         self.graph = graph
         self.schema = graph.schema
-        self.knows_attributes = graph is not getattr(embedding, "graph", None) or embedding.knows_attributes
+        self.knows_attributes = (
+            not isinstance(embedding, SchemaModel) or embedding.knows_attributes or graph is not embedding.graph
+        )
         self.cross_fitted = cross_fitted
         self._by_attribute: dict[int, Tensor] = {}
         self.eval()

@@ -129,6 +129,7 @@ def take_sample(sources: Sequence[Source], held_out: HeldOut, task: str, limit: 
             )
     if not any(len(batch[0]) for batch in batches):
         return None
-    facts, labels, context, counts, *of_candidates = map(torch.cat, zip(*batches, strict=True))
+    facts, labels, context, counts, offsets, is_listed, everywhere, listed = map(torch.cat, zip(*batches, strict=True))
     linear = {name: linear_features(sources)[name] for name in measured.everywhere}
-    return Samples(facts, labels, context, offsets_of(counts), *of_candidates, linear, list(measured.listed))  # type: ignore[call-arg]
+    names = list(measured.listed)
+    return Samples(facts, labels, context, offsets_of(counts), offsets, is_listed, everywhere, listed, linear, names)
