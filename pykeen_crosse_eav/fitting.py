@@ -1,29 +1,34 @@
 """Train with one call."""
 
-import copy
 import inspect
+import math
 import pathlib
+import pickle
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from pykeen.constants import PYKEEN_CHECKPOINTS
-from pykeen.datasets import Dataset, EagerDataset, get_dataset
+from pykeen.datasets import Dataset, get_dataset
 from pykeen.models import model_resolver
 from pykeen.pipeline import pipeline
 from pykeen.trackers import resolve_result_trackers
 from pykeen.triples import CoreTriplesFactory
 
 from . import workers
+from .datasets.factories import aligned, with_parts
+from .datasets.holding_out import parts_like_gaps
 from .errors import InputError, require, require_counts, unknown_name
 from .evaluation.final import log_and_end
 from .evaluation.results import EAVMetricResults
 from .evidence.catalogue import chosen_sources
+from .evidence.source import Knowledge
 from .graph.schema import Schema
-from .graph.splitting import hold_out_like_gaps
 from .migration import upgraded_settings
 from .models.eav import EAVModel
 from .predictor import Predictor
+from .ranking.assembly import Fold, graph_of
 from .training import presets, runs
 
 #: With its frequency unset, the stopper looks at the validation facts about so many times.
@@ -33,6 +38,11 @@ _VALIDATION_SHARE = 0.05
 _MAX_VALIDATION = 10_000
 #: A small graph gives more, up to a fifth, so that the part has about so many facts.
 _WANTED_VALIDATION = 500
+#: Fewer validation facts than this weigh and calibrate poorly. So further models are trained, each without another
+#: fifth of the training facts, but only where that is as quick as it is for so few facts.
+_ENOUGH_HELD_OUT = 200
+_FOLDS = 5
+_MAX_FACTS_FOR_FOLDS = 5000
 
 
 def load_dataset(dataset: Dataset | str, kwargs: dict[str, Any]) -> Dataset:
@@ -40,7 +50,8 @@ def load_dataset(dataset: Dataset | str, kwargs: dict[str, Any]) -> Dataset:
     given = dict(kwargs.pop("dataset_kwargs", None) or {})
     if "create_inverse_triples" in given:
         kwargs["dataset_kwargs"] = {"create_inverse_triples": given.pop("create_inverse_triples")}
-    return get_dataset(dataset=dataset, dataset_kwargs=given or None)
+    loaded = get_dataset(dataset=dataset, dataset_kwargs=given or None)
+    return aligned(loaded, loaded.training)
 
 
 def _check_device(device: Any) -> None:
@@ -60,7 +71,10 @@ def _check_seed(config: Mapping[str, Any]) -> None:
     )
     if not path.is_file():
         return
-    then = torch.load(path, weights_only=False, mmap=True)["random_seed"]  # Mapped, the weights are not read.
+    try:
+        then = torch.load(path, weights_only=False, mmap=True)["random_seed"]  # Mapped, the weights are not read.
+    except (RuntimeError, pickle.UnpicklingError, LookupError, TypeError, EOFError, ValueError) as error:
+        raise InputError(f"{path} exists and is no checkpoint of a training run. Name another file.") from error
     if then != config["random_seed"]:
         raise InputError(
             f"The checkpoint {path} is of another run: seed was {then} and is {config['random_seed']}. Undo that, or "
@@ -107,18 +121,38 @@ def _with_validation(dataset: Dataset, seed: int) -> Dataset:
     """Return the dataset, or if it has no validation facts a copy that holds some of its training facts out."""
     if dataset.validation is not None and dataset.validation.num_triples:
         return dataset
-    known = dataset.training.mapped_triples.unique(dim=0)
-    count = min(_MAX_VALIDATION, len(known) // 5, max(_WANTED_VALIDATION, round(_VALIDATION_SHARE * len(known))))
-    training, validation = map(torch.from_numpy, hold_out_like_gaps(known.numpy(), [count], seed))
+    size = dataset.training.num_triples
+    count = min(_MAX_VALIDATION, size // _FOLDS, max(_WANTED_VALIDATION, round(_VALIDATION_SHARE * size)))
+    training, validation = parts_like_gaps(dataset.training, None, [count], seed)
     if not len(validation):
         return dataset
     clone = dataset.training.clone_and_exchange_triples
-    parted = (
-        copy.copy(dataset) if isinstance(dataset, EagerDataset) else EagerDataset(dataset.training, dataset.testing)
-    )
-    parted.training = clone(training)
-    parted.validation = clone(validation, create_inverse_triples=False)
-    return parted
+    return with_parts(dataset, training=clone(training), validation=clone(validation, create_inverse_triples=False))
+
+
+def _further_folds(dataset: Dataset, recipe: Mapping[str, Any], seed: int) -> list[Fold]:
+    """Train more embeddings on parts of a small graph, to have more facts that a model has not seen."""
+    training, validation = dataset.training, dataset.validation
+    size = training.num_triples // _FOLDS
+    if validation is None or not size or training.num_triples > _MAX_FACTS_FOR_FOLDS:
+        return []
+    count = min(_FOLDS - 1, math.ceil((_ENOUGH_HELD_OUT - validation.num_triples) / size))
+    if count <= 0:
+        return []
+    parts = parts_like_gaps(training, validation, [size] * count, seed)
+    num_hidden = validation.num_triples + dataset.testing.num_triples
+    folds = []
+    for held in filter(len, parts[1:]):
+        known = torch.cat([part for part in parts if part is not held])
+        result = runs.train(recipe, training.clone_and_exchange_triples(known))
+        knowledge = Knowledge(graph_of(result.model, result.training), result.model)
+        folds.append(Fold(knowledge, held, len(held) + num_hidden))
+    return folds
+
+
+def _has_screen() -> bool:
+    """Tell whether progress bars would be seen. In a pipe or a file they are a flood of lines."""
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
 def _for_the_stopper(config: dict[str, Any]) -> dict[str, Any]:
@@ -161,16 +195,20 @@ def fit(
     if validation is None and not dataset.testing.num_triples:
         raise InputError("The dataset holds no fact out, so nothing could be measured. It may have too few facts.")
     _check_seed(config)
+    if not _has_screen():
+        config.setdefault("use_tqdm", False)
     tracker = resolve_result_trackers(config.get("result_tracker"), config.get("result_tracker_kwargs"))
     result = runs.train(_for_the_stopper(config), dataset.training, validation, tracker)
 
     planned = config["training_kwargs"]["num_epochs"]
     effort = planned if preset is None else presets.epochs_for(dataset.training.num_triples)
-    predictor = Predictor.assembled(result, (validation, dataset.testing), evidence, effort, config)
+    recipe = runs.recipe_of(config, getattr(result.stopper, "best_epoch", None) or len(result.losses))
+    quietly = recipe | {"device": result.model.device, "use_tqdm": False}
+    folds = _further_folds(dataset, quietly, seed) if chosen_sources(evidence) else []
+    predictor = Predictor.assembled(result, (validation, dataset.testing), evidence, effort, config, folds)
     assert predictor.result is not None
     if not workers.rank():
         log_and_end(tracker, predictor.result, predictor.measured_on, planned)
-    recipe = runs.recipe_of(config, getattr(result.stopper, "best_epoch", None) or len(result.losses))
     predictor.recipe = {"pipeline": recipe, "epochs": effort, "use_tqdm": config.get("use_tqdm")}
     predictor.dataset = dataset
     return predictor

@@ -22,8 +22,9 @@ _VALUE_SHARE_WITHOUT_LINKS = 0.95
 _VALUE_SHARE_WITH_LINKS = 0.65
 #: The sources that each retired argument switched on.
 _SOURCES_OF = {"path_weight": ("paths", "loops"), "learned_correlations": ("value_network", "relation_network")}
-#: How the retired arguments stood in the description of a study's settings.
+#: How the retired arguments stood in the description of a study's settings, and the default N3 weight then and now.
 _IN_A_STUDY = ", 'path_weight': 1.0, 'learned_correlations': True"
+_N3_IN_A_STUDY = ("'constraint_weight': 0.0, 'cubic_weight': 0.01", "'constraint_weight': 0.0, 'cubic_weight': 0.025")
 
 
 def upgraded_settings(model_kwargs: Mapping[str, Any], default: bool) -> tuple[dict[str, Any], bool | list[str]]:
@@ -39,9 +40,12 @@ def upgraded_settings(model_kwargs: Mapping[str, Any], default: bool) -> tuple[d
     return rest, [name for name in SOURCES if (name in switched) != default]
 
 
-def upgraded_study_settings(description: str) -> str:
-    """Return the description of a stored study's settings as the same call makes it today."""
-    return description.replace(_IN_A_STUDY, "")
+def upgraded_study_settings(description: str) -> set[str]:
+    """Return the descriptions that the call which made a stored study may give of its settings today."""
+    if _IN_A_STUDY not in description:
+        return {description}
+    description = description.replace(_IN_A_STUDY, "")
+    return {description, description.replace(*_N3_IN_A_STUDY)}
 
 
 class Version1(NamedTuple):

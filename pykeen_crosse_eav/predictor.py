@@ -19,7 +19,7 @@ from torch import Tensor
 from . import storage, workers
 from .answers.completion import Answerer, Answers
 from .answers.newcomers import adopt_weights, fold_in
-from .datasets.factories import VerbatimTriplesFactory
+from .datasets.factories import VerbatimTriplesFactory, aligned
 from .declaration import ATTRIBUTES_KEY
 from .errors import InputError, require, require_counts
 from .evaluation.evaluator import EAVEvaluator
@@ -36,7 +36,7 @@ from .io.sheets import Source, as_text
 from .labels import Labels
 from .models.base import QueryModel
 from .randomness import seeded
-from .ranking.assembly import assemble, graph_of, unseen
+from .ranking.assembly import Fold, assemble, graph_of, unseen
 from .ranking.calibration import Calibration
 from .ranking.model import RankedModel, embedding_of
 from .ranking.ranker import Ranker
@@ -114,6 +114,7 @@ class Predictor:
         :param dataset: the one that the model was trained on. The result is measured anew on its test part.
         :param evidence: False for the embedding alone, or the names of the sources to use.
         """
+        dataset = None if dataset is None else aligned(dataset, result.training)
         validation = dataset.validation if dataset else getattr(result.stopper, "evaluation_triples_factory", None)
         if chosen_sources(evidence) and (validation is None or not validation.num_triples):
             warnings.warn(
@@ -138,18 +139,20 @@ class Predictor:
         evidence: bool | Sequence[str],
         epochs: int,
         config: Mapping[str, Any] | None,
+        further: Sequence[Fold] = (),
     ) -> "Predictor":
         """Do the work of :meth:`from_result` and of ``fit``, with the validation and the test part.
 
         :param epochs: how thoroughly the sources train.
         :param config: the arguments of ``pipeline`` that say how to measure. None keeps the result's metrics.
+        :param further: other embeddings, whose held-out facts add to a small validation part.
         """
         embedding, known = embedding_of(result.model), result.training.mapped_triples
         validation, testing = (known[:0] if part is None else part.mapped_triples for part in parts)
         knowledge = Knowledge(graph_of(result.model, result.training), embedding)
         fresh = unseen(validation, known)
-        sources = chosen_sources(evidence)
-        assembly = assemble(knowledge, sources, fresh, len(fresh) + len(testing), epochs, result.random_seed or 0)
+        folds = [Fold(knowledge, fresh, len(fresh) + len(testing)), *further]
+        assembly = assemble(folds, chosen_sources(evidence), epochs, result.random_seed or 0)
         predictor = cls(assembly.model, result.training, assembly.calibration)
         predictor.held_out = unseen(torch.cat([validation, testing]), known)
         if config is not None and len(predictor.held_out):

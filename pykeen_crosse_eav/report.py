@@ -11,15 +11,16 @@ import torch
 from torch import Tensor
 
 from .errors import InputError
-from .evaluation.ranks import rank
 from .evaluation.results import EAVMetricResults
 from .graph.index import AnswerIndex
-from .graph.queries import HEAD, TAIL
+from .graph.queries import HEAD, TAIL, mask_of
+from .kernels.known import Known
 from .models.similarity import Embeddings
 from .pages import escape, html_page, printable
 from .predictor import Predictor
 
 _BINS = 10
+_PARTS = {"testing": "test", "validation": "validation"}
 _HEADLINES = ("attribute.hits@1", "attribute.mrr", "link.hits@10", "link.mrr", "link.mr", "relation.hits@1")
 
 
@@ -29,14 +30,24 @@ def headlines(results: EAVMetricResults) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["metric", "value"])
 
 
+def _chance_to_be_first(frequencies: Tensor, answers: Tensor, true: Known) -> Tensor:
+    """Return how likely each answer is to beat the wrong values by frequency, if a tie is broken at random."""
+    if not len(frequencies):
+        return torch.zeros(len(answers))
+    wrong = frequencies.expand(len(answers), -1).masked_fill(mask_of(true, len(frequencies)), -1)
+    own = frequencies[answers].unsqueeze(1)
+    return ((answers >= 0) & (wrong <= own).all(dim=1)) / (1 + (wrong == own).sum(dim=1))
+
+
 def attribute_table(predictor: Predictor, results: EAVMetricResults, held_out: Tensor) -> pd.DataFrame:
     """Return each attribute's filtered Hits@1, beside that of ranking its values by their frequency in training.
 
     :param held_out: the true facts outside training, which are filtered too.
     """
     graph, schema, table = predictor.graph, predictor.graph.schema, results.by_attribute()
+    counted = f"{_PARTS[predictor.measured_on]} facts"
     if not len(table):
-        return pd.DataFrame(columns=["attribute", "test facts", "accuracy", "most frequent value"])
+        return pd.DataFrame(columns=["attribute", counted, "accuracy", "most frequent value"])
     tested = results.ranks[results.ranks["task"] == "attribute"]
     facts = schema.split(torch.from_numpy(tested[["head", "relation", "tail"]].to_numpy().copy()))[1]
     known = torch.cat([graph.facts, schema.split(held_out)[1]])
@@ -46,10 +57,9 @@ def attribute_table(predictor: Predictor, results: EAVMetricResults, held_out: T
     for attribute in facts[:, 1].unique().tolist():
         hits = []
         for rows in facts[facts[:, 1] == attribute].split(max(1, 2**22 // (1 + len(frequencies[attribute])))):
-            ranks = rank(frequencies[attribute].expand(len(rows), -1), schema.places_of(rows), index.known_for(rows))
-            hits.append(ranks.answerable & (ranks.filtered <= 1))
+            hits.append(_chance_to_be_first(frequencies[attribute], schema.places_of(rows), index.known_for(rows)))
         baseline[schema.names[attribute]] = float(torch.cat(hits).float().mean())
-    columns = {"test facts": table["count"], "accuracy": table["hits@1"], "most frequent value": pd.Series(baseline)}
+    columns = {counted: table["count"], "accuracy": table["hits@1"], "most frequent value": pd.Series(baseline)}
     return pd.DataFrame(columns).loc[table.index].rename_axis("attribute").reset_index()
 
 
@@ -164,13 +174,26 @@ class Report:
         self.headlines = headlines(result.metric_results)
         self.attributes = attribute_table(predictor, result.metric_results, self.held_out)
 
+    @property
+    def remarks(self) -> list[str]:
+        """What a reader of the figures must not miss."""
+        part = _PARTS[self.predictor.measured_on]
+        remarks = ["There are no test facts, so these figures are of the validation facts."] * (part != "test")
+        weights = self.attributes[f"{part} facts"]
+        if (weights * (self.attributes["accuracy"] - self.attributes["most frequent value"])).sum() <= 0 < len(weights):
+            remarks.append(f"On the {part} facts, the model does no better than guessing the most frequent value.")
+        return remarks
+
     def to_html(self) -> str:
         """Return a page that needs no other file."""
-        bins = reliability(self.predictor, self.dataset.testing.mapped_triples, self.held_out, 4000)
+        part = _PARTS[self.predictor.measured_on]
+        # The calibration was fitted on the validation facts, so they cannot show how good it is.
+        tested = self.dataset.testing.mapped_triples if part == "test" else self.held_out[:0]
+        bins = reliability(self.predictor, tested, self.held_out, 4000)
         account = "".join(f"<li>{escape(line)}</li>" for line in getattr(self.dataset, "account", ()))
         sections = [
             ("The data", "", account and f"<ul>{account}</ul>"),
-            ("On the test facts", "", _html_table(self.headlines)),
+            (f"On the {part} facts", " ".join(self.remarks), _html_table(self.headlines)),
             (
                 "Attributes",
                 "How often the best guess is right, beside guessing the most frequent value.",

@@ -7,9 +7,11 @@ import os
 import pathlib
 import re
 import shutil
+import tempfile
 import uuid
 from typing import Any, NamedTuple
 
+import filelock
 import safetensors.torch
 import torch
 from pykeen.models import Model
@@ -62,7 +64,12 @@ def _file_digest(path: pathlib.Path) -> str:
 
 
 def check_destination(folder: pathlib.Path, overwrite: bool) -> None:
-    """Refuse to save where anything would be lost unasked."""
+    """Refuse to save where anything would be lost unasked, or where nothing can be written."""
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    if existing.is_dir() and not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(f"The model cannot be saved to {folder}: the folder {existing} is read-only.")
+    if not existing.is_dir() and not folder.exists():
+        raise InputError(f"The model cannot be saved to {folder}: {existing} is a file.")
     # A save that was killed may have left tensors or drafts in a folder that was empty.
     remains = re.compile(rf"{_TENSORS.pattern}|\.{_WRITTEN}\.\w+")
     if folder.exists() and not (folder.is_dir() and all(remains.fullmatch(file.name) for file in folder.iterdir())):
@@ -123,10 +130,15 @@ def _write(folder: pathlib.Path, index: dict[str, Any], tensors: dict[str, torch
     remove_drafts(folder, _WRITTEN)
 
 
+def _turn_to_write(folder: pathlib.Path) -> filelock.BaseFileLock:
+    """Return the lock that a user's processes and threads take turns by. It ends with its process."""
+    name = hashlib.sha256(f"{pathlib.Path.home()}|{folder.resolve()}".encode(errors="surrogateescape")).hexdigest()
+    return filelock.FileLock(pathlib.Path(tempfile.gettempdir(), f"{FORMAT}-{name[:32]}.lock"))
+
+
 def save(stored: Stored, path: str | os.PathLike[str], overwrite: bool = False) -> None:
     """Write the folder. Whenever this is interrupted, the folder is as it was or is whole."""
     folder = pathlib.Path(path).expanduser()
-    check_destination(folder, overwrite)
     index = _describe(stored)
     state = embedding_of(stored.model).state_dict()
     if isinstance(stored.model, RankedModel):
@@ -138,9 +150,12 @@ def save(stored: Stored, path: str | os.PathLike[str], overwrite: bool = False) 
     tensors[_FACTS] = stored.training.mapped_triples.contiguous()
     if stored.held_out is not None:
         tensors[_HELD_OUT] = stored.held_out.contiguous()
-    if folder.exists():
-        _write(folder, index, tensors)
-        return
+    with _turn_to_write(folder):
+        check_destination(folder, overwrite)
+        (_write if folder.exists() else _write_new)(folder, index, tensors)
+
+
+def _write_new(folder: pathlib.Path, index: dict[str, Any], tensors: dict[str, torch.Tensor]) -> None:
     draft = draft_of(folder)
     try:
         draft.mkdir(parents=True)
@@ -215,7 +230,7 @@ def _open_version_1(
 ) -> tuple[Model, dict[str, Any]]:
     old = Version1.of(index["arguments"], tensors)
     model = old.with_additions(_embedding(index["model"], old.arguments, old.state, training))
-    calibration = {"curves": index["notes"]["calibration"], "single": single_valued(graph_of(model, training))}
+    calibration = {"curves": index["notes"]["calibration"], "single": single_valued(graph_of(model, training), 0)}
     return model, {"calibration": calibration, "metrics": index["notes"]["metrics"]}
 
 

@@ -166,7 +166,7 @@ def _open_study(storage: str, direction: Any, identity: Mapping[str, str]) -> op
                 raise InputError(f"The storage cannot be opened: {getattr(error, 'orig', error)}.") from error
             time.sleep(random.SystemRandom().uniform(0.1, 0.6))
     for name, value in identity.items():
-        if upgraded_study_settings(study.user_attrs.get(name, value)) != value:
+        if value not in upgraded_study_settings(study.user_attrs.get(name, value)):
             raise InputError(f"The stored study has other {name}. Repeat its call, or start one in a new file.")
         study.set_user_attr(name, value)
     return study

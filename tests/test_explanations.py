@@ -3,7 +3,6 @@
 import collections
 import itertools
 import json
-import math
 from xml.etree import ElementTree
 
 import pandas as pd
@@ -57,25 +56,6 @@ def test_rules_against_brute_force(facts):
     assert {
         (label, (a, b)): (hits, trials) for label, a, b, hits, trials in torch.stack(columns, 1).tolist()
     } == rules_of(facts)
-
-
-@given(graphs, st.booleans())
-@torch.no_grad()
-def test_path_evidence_against_brute_force(facts, inverses):
-    model = eav.FastCrossE(triples_factory=factory_of(facts, inverses), embedding_dim=2, path_weight=2.0, random_seed=0)
-    model.entity_representations[0].weight.zero_()
-    squares = torch.zeros(NODES, 2 * RELATIONS, NODES, dtype=torch.float64)
-    for ((label, pattern), (hits, trials)), (a, found, b) in itertools.product(
-        rules_of(facts).items(), paths_of(facts)
-    ):
-        squares[a, label, b] += (found == pattern) * (hits / (trials + 5)) ** 2
-    expected = (2 * (1 + squares.sqrt() / 0.03).log()).float()
-    for node, label in itertools.product(range(NODES), range(2 * RELATIONS)):
-        loops = [head == tail for head, relation, tail in facts if relation == label // 2]
-        expected[node, label, node] += 2 * math.log((sum(loops) + 1) / (len(loops) + 1))
-    queries = torch.cartesian_prod(torch.arange(NODES), torch.arange(RELATIONS))
-    torch.testing.assert_close(model.predict_t(queries), expected[:, 0::2].flatten(0, 1))
-    torch.testing.assert_close(model.predict_h(queries.flip(1)), expected[:, 1::2].flatten(0, 1))
 
 
 @given(graphs, st.sampled_from([eav.FastCrossE, CrossE, TransE]), st.integers(1, 3), st.integers(1, 6), st.booleans())

@@ -19,8 +19,10 @@ import pyarrow.parquet
 import pytest
 import torch
 from helpers import QUIET
+from pykeen.constants import PYKEEN_CHECKPOINTS
 
 import pykeen_crosse_eav as eav
+from pykeen_crosse_eav import storage
 from pykeen_crosse_eav.errors import InputError
 from pykeen_crosse_eav.io import sheets
 
@@ -82,12 +84,12 @@ def limit_files(size, reaction):
     return step
 
 
-def train(folder):
+def train(folder, evidence=False):
     kept = {"checkpoint_name": "run.pt", "checkpoint_directory": folder, "checkpoint_frequency": 0}
     schedule = {"lr_scheduler": "ExponentialLR", "lr_scheduler_kwargs": {"gamma": 0.9}, "optimizer_kwargs": {"lr": 0.3}}
-    small = {"embedding_dim": 8, "value_dim": 4, "learned_correlations": False}
+    small = {"embedding_dim": 8, "value_dim": 4}
     options = {"training_kwargs": kept, "stopper_kwargs": {"patience": 2}, "model_kwargs": small}
-    return eav.fit(SMALL, epochs=19, **options, **schedule, **QUIET).result
+    return eav.fit(SMALL, epochs=19, evidence=evidence, **options, **schedule, **QUIET).result
 
 
 @pytest.fixture(scope="module")
@@ -123,6 +125,48 @@ def test_killed_training_resumes_to_the_same_result(unbroken, tmp_path, fault):
     torch.testing.assert_close(resumed.model.state_dict(), expected.model.state_dict(), rtol=0, atol=0)
     assert (resumed.losses, resumed.stopper.results) == (expected.losses, expected.stopper.results)
     assert sorted(file.name for file in tmp_path.iterdir()) == ["run.pt", "run.pt.best"]
+
+
+def test_a_run_with_evidence_resumes_to_the_same_result(tmp_path):
+    assert exit_code(start(signal_at_event(2, {"os.rename"}), lambda: train(tmp_path / "broken", True))) != 0
+    resumed, unbroken = (train(tmp_path / name, True) for name in ("broken", "whole"))
+    torch.testing.assert_close(resumed.model.state_dict(), unbroken.model.state_dict(), rtol=0, atol=0)
+
+
+def test_a_kill_leaves_no_weights_in_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    kill = {"continue_callbacks": [lambda *_: os.kill(os.getpid(), signal.SIGKILL)]}
+    assert exit_code(start(lambda: eav.fit(SMALL, epochs=2, stopper_kwargs=kill, **QUIET))) == -signal.SIGKILL
+    assert not list(PYKEEN_CHECKPOINTS.iterdir())
+
+
+def test_another_kind_of_file_is_no_checkpoint(tmp_path):
+    (tmp_path / "run.pt").write_text("a,r,b\n")
+    with pytest.raises(InputError, match="is no checkpoint"):
+        train(tmp_path)
+
+
+def test_saves_at_once_leave_one_whole_model(tmp_path):
+    def save_often():
+        for _ in range(15):
+            model.save(tmp_path / "model", overwrite=True)
+
+    model = eav.load(SAVED)
+    assert [exit_code(child) for child in [start(save_often) for _ in range(3)]] == [0, 0, 0]
+    assert eav.load(tmp_path / "model").attributes == model.attributes
+
+
+def test_a_read_only_folder_is_found_before_the_work(tmp_path):
+    def check():
+        os.chdir(tmp_path)
+        tmp_path.chmod(0o555)
+        if not os.geteuid():
+            os.setuid(65534)
+        with pytest.raises(InputError, match="read-only"):
+            storage.check_destination(pathlib.Path("new", "model"), False)
+
+    assert exit_code(start(check)) == 0
+    tmp_path.chmod(0o755)
 
 
 @pytest.mark.parametrize("before", ["a model", "an empty folder", "nothing"])

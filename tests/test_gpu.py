@@ -139,7 +139,7 @@ class Waits(TrainingCallback):
         {"model_kwargs": {"value_dim": 8}, "training_kwargs": {"num_negatives": 2, "relation_weight": 1.0}},
         {
             "model": "FastCrossE",
-            "model_kwargs": {"learned_correlations": False},
+            "evidence": False,
             "training_kwargs": {"num_negatives": "all"},
         },
         {"preset": "kgeeav-transr", "training_kwargs": {"num_negatives": 3}},

@@ -3,11 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from pykeen.triples import CoreTriplesFactory
 from reading_helpers import cycled, parts, people_table, read
 
-from pykeen_crosse_eav.graph.splitting import hold_out, hold_out_like_gaps
+from pykeen_crosse_eav.datasets.holding_out import parts_like_gaps
+from pykeen_crosse_eav.graph.splitting import hold_out
 
 PAIRS = sorted({(min(a, b), max(a, b)) for a, b in np.random.default_rng(0).integers(60, size=(300, 2)) if a != b})
 
@@ -71,7 +74,8 @@ def test_a_column_of_mutual_friends_can_still_be_split():
 @given(st.sets(st.tuples(st.integers(0, 9), st.integers(0, 9)), min_size=1), st.integers(0, 9), st.integers(0, 3))
 def test_id_triples_are_parted_with_their_inverses(edges, count, seed):
     triples = np.array(sorted({(a, 0, b) for a, b in edges} | {(b, 1, a) for a, b in edges}))
-    found = [set(map(tuple, part.tolist())) for part in hold_out_like_gaps(triples, [count, count], seed)]
+    training = CoreTriplesFactory(torch.from_numpy(triples), 10, 2)
+    found = [set(map(tuple, part.tolist())) for part in parts_like_gaps(training, None, [count, count], seed)]
     assert sorted(fact for part in found for fact in part) == sorted(map(tuple, triples.tolist()))
     assert all((t, 1 - r, h) in part for part in found for h, r, t in part if h != t)
     assert {label for fact in found[0] for label in fact[::2]} == set(triples[:, ::2].flat)

@@ -15,7 +15,7 @@ import pykeen_crosse_eav as eav
 from pykeen_crosse_eav.errors import InputError
 from pykeen_crosse_eav.kernels.segments import Segments
 
-EXTRAS = {"attribute_correlations": True, "learned_correlations": True, "path_weight": 1.0}
+EXTRAS = {"attribute_correlations": True}
 
 
 def formula(model, h, r, t, link, norm):
@@ -174,7 +174,7 @@ def test_pykeens_own_loop_learns_attributes():
 def test_attribute_correlations_leave_the_entity_out():
     training = toy().training
     model = scramble(eav.KREAR(triples_factory=training, embedding_dim=4, attribute_correlations=True, random_seed=0))
-    part, schema = model.value_correlations[0], model.schema
+    part, schema = model.attribute_correlations, model.schema
     held = [{pair for e, _, pair in model.graph.facts.tolist() if e == entity} for entity in range(model.num_entities)]
     attribute_of, vectors = schema.domains.rows().tolist(), part.vectors().double()
     for entity, pair in itertools.product(range(model.num_entities), range(schema.num_pairs)):

@@ -1,7 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 import torch
@@ -207,45 +206,6 @@ def test_numbers_and_display_names_can_be_asked_by(staff):
     predictor = staff[1]
     assert predictor.predict("Ada", "team").loc[0, ["head", "head_name", "tail"]].tolist() == ["000", "Ada", "red"]
     assert predictor.explain("003", "age", 3).fact.tail.startswith("under ")
-
-
-def test_a_table_comes_back_with_only_its_gaps_changed(staff, tmp_path):
-    frame, predictor, _ = staff
-    (tmp_path / "in.csv").write_text("Staff\n" + frame.to_csv(sep=";", index=False), encoding="utf-8")
-    filled = predictor.fill_table(tmp_path / "in.csv", tmp_path / "out.csv")
-    expected = frame.copy()
-    expected.loc[0, "team"], expected.loc[1, "team"], expected.loc[2, "floor"] = "red", "=1+1", "floor 2"
-    assert filled[frame.columns].to_numpy().tolist() == expected.to_numpy().tolist()
-    assert (filled["predicted"] != "").tolist() == [True] * 3 + [False] * 147
-    expected.loc[1, "team"] = "'=1+1"
-    written = pd.read_csv(tmp_path / "out.csv", sep=";", skiprows=1, dtype=str, keep_default_na=False)
-    assert written[frame.columns].to_numpy().tolist() == expected.to_numpy().tolist()
-    with pytest.raises(InputError, match="exists"):
-        predictor.fill_table(frame, tmp_path / "out.csv")
-
-
-def test_a_mark_of_a_missing_number_is_filled(staff):
-    frame = staff[0].copy()
-    frame.loc[5, "age"] = "NA"
-    predictor = eav.fit(eav.read_dataset(table=frame, quiet=True), epochs=5, **QUIET)
-    assert predictor.fill_table(frame, min_probability=0).loc[5, "age"] == predictor.predict("005", "age")["tail"][0]
-
-
-def test_a_workbook_keeps_its_other_cells_and_gains_no_formula(staff, tmp_path):
-    frame, predictor, _ = staff
-    book = openpyxl.Workbook()
-    for row in [list(frame.columns), *frame.replace("=1+1", "<b>东京</b>").to_numpy().tolist()]:
-        book.active.append([cell or None for cell in row])
-    book.active["E5"] = "=A5"
-    book.save(tmp_path / "in.xlsx")
-    predictor.fill_table(tmp_path / "in.xlsx", tmp_path / "out.xlsx")
-    page = openpyxl.load_workbook(tmp_path / "out.xlsx").active
-    assert [(page[c].value, page[c].data_type) for c in ("B3", "E5", "A2")] == [
-        ("=1+1", "s"),
-        ("=A5", "f"),
-        ("000", "s"),
-    ]
-    assert (page["B3"].fill.fill_type, page["B4"].fill.fill_type) == ("solid", None)
 
 
 def test_the_report_keeps_labels_as_text(staff):

@@ -28,6 +28,7 @@ FIRST_IMPORTS = [
     "pykeen.pipeline", "pykeen.models", "pykeen.nn", "pykeen.datasets", "pykeen.training", "pykeen.evaluation",
     "pykeen.triples", "pykeen.sampling", "pykeen.hpo", "pykeen.predict", "pykeen_crosse_eav.models.eav",
     "pykeen_crosse_eav.datasets.people", "pykeen_crosse_eav.fitting", "pykeen_crosse_eav.labels",
+    "pykeen_crosse_eav.declaration",
 ]  # fmt: skip
 
 

@@ -1,16 +1,21 @@
+import contextlib
 import json
+import logging
 import pathlib
 import shutil
 
+import optuna
 import pandas as pd
 import pytest
 import torch
+from click.testing import CliRunner
 from helpers import QUIET, python, scramble
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pykeen_crosse_eav as eav
 from pykeen_crosse_eav import storage
+from pykeen_crosse_eav.cli import main
 from pykeen_crosse_eav.errors import InputError
 
 VERSION_1 = pathlib.Path(__file__).parent / "fixtures" / "version-1"
@@ -51,8 +56,6 @@ def test_any_model_survives_the_round_trip(tmp_path_factory, facts, link, invers
     extras = {
         "attribute_correlations": True,
         "relation_correlations": True,
-        "learned_correlations": True,
-        "path_weight": 1.0,
     }
     model = eav.KGEEAV(triples_factory=training, embedding_dim=4, link_interaction=link, random_seed=0, **extras)
     first, path = eav.Predictor(scramble(model), training), tmp_path_factory.mktemp("saved")
@@ -91,6 +94,27 @@ def test_each_kind_of_version_1_model_answers_as_it_did(kind, tmp_path):
         assert {name: predictor.is_single_valued(name) for name in single} == single
 
 
+def test_a_version_1_model_takes_facts_and_says_what_it_cannot_do():
+    predictor = eav.load(VERSION_1 / "default-ac-cra" / "model")
+    assert len(predictor.predict("Zoe", "language", facts=[("Zoe", "mother_tongue", "Greek")]))
+    with pytest.raises(InputError, match="saved without its held-out facts"):
+        predictor.refit()
+
+
+def test_a_study_and_a_settings_file_of_version_1_go_on_working(tmp_path):
+    folder = pathlib.Path(shutil.copytree(VERSION_1 / "tuning", tmp_path / "tuning"))
+    settings = json.loads((folder / "best.json").read_text())
+    settings["model_kwargs"] |= {"path_weight": 0.0, "learned_correlations": False}
+    (folder / "best.json").write_text(json.dumps(settings))
+    for command in ("tune --trials 1 --epochs 2 --storage study.db", "train --settings best.json -o tuned"):
+        with contextlib.chdir(folder):
+            done = CliRunner().invoke(main, [*command.split(), "--table", "table.csv"], catch_exceptions=False)
+        logging.disable(logging.NOTSET)
+        assert done.exit_code == 0, done.output
+    assert len(optuna.load_study(study_name=None, storage=f"sqlite:///{folder / 'study.db'}").trials) == 3
+    assert eav.load(folder / "tuned").model.arguments["scale"] == settings["model_kwargs"]["scale"]
+
+
 def edit(folder, **changes):
     index = json.loads((folder / "model.json").read_text()) | changes
     del index["sha256"]
@@ -98,7 +122,7 @@ def edit(folder, **changes):
 
 
 DAMAGE = {
-    "newer format version 2": lambda folder: edit(folder, version=2),
+    "newer format version 3": lambda folder: edit(folder, version=3),
     "no saved model": lambda folder: (folder / "model.json").unlink(),
     "damaged: Expecting": lambda folder: (folder / "model.json").write_text("{"),
     "model.json does not match": lambda f: (f / "model.json").write_text(

@@ -115,7 +115,7 @@ def test_an_epoch_deals_every_row_once(num_links, num_facts):
 
 @pytest.mark.parametrize("objective", ["softmax", "logistic"])
 def test_a_seed_fixes_the_result(objective):
-    changes = {"training_kwargs": {"objective": objective}, "model_kwargs": {"learned_correlations": True}}
+    changes = {"training_kwargs": {"objective": objective}, "model_kwargs": {"attribute_correlations": True}}
     first = run(**changes)
     assert_same_weights(first, run(**changes))
     assert run(**changes, random_seed=1).losses != first.losses
@@ -313,7 +313,7 @@ def test_attributes_help_links_until_they_are_shuffled():
     trades = [f"p{i} trade t{i % 8}" for i in range(240)]
     jobs = [f"p{i} works_for f{i % 8}" for i in range(240)]
     shuffled = [f"p{i} trade t{j % 8}" for i, j in enumerate(torch.randperm(240).tolist())]
-    plain = {"model_kwargs": {"embedding_dim": 16, "path_weight": 0, "learned_correlations": False}, **QUIET}
+    plain = {"model_kwargs": {"embedding_dim": 16}, "evidence": False, **QUIET}
     real, noise = (
         eav.fit(dataset_of(facts + jobs[:200], testing=jobs[200:], attributes=["trade"]), epochs=40, **plain).result
         for facts in (trades, shuffled)

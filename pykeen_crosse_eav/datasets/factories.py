@@ -1,5 +1,6 @@
 """Triples factories and datasets that carry their attributes."""
 
+import copy
 import pathlib
 from collections.abc import MutableMapping, Sequence
 from typing import Any, ClassVar, Self
@@ -8,10 +9,12 @@ import numpy as np
 import pandas as pd
 import torch
 from pykeen.constants import PYKEEN_DATASETS
-from pykeen.datasets.base import EagerDataset
+from pykeen.datasets.base import Dataset, EagerDataset
 from pykeen.triples import CoreTriplesFactory, TriplesFactory
 
 from ..declaration import ATTRIBUTES_KEY, Declaration
+from ..errors import InputError
+from ..io.account import some
 
 
 class VerbatimTriplesFactory(TriplesFactory):
@@ -30,6 +33,46 @@ class VerbatimTriplesFactory(TriplesFactory):
             table = pd.read_csv(path / f"{name}.tsv.gz", sep="\t", dtype={"label": str}, na_filter=False)
             data[name] = dict(zip(table["label"].tolist(), table["id"].tolist(), strict=True))
         return data
+
+
+def renumbered(facts: CoreTriplesFactory, like: CoreTriplesFactory) -> CoreTriplesFactory:
+    """Return the facts with the ids that another factory gives their labels."""
+    if not isinstance(facts, TriplesFactory) or not isinstance(like, TriplesFactory):
+        return facts
+    maps = {"entity": (facts.entity_to_id, like.entity_to_id), "relation": (facts.relation_to_id, like.relation_to_id)}
+    if all(own is wanted or own.items() <= wanted.items() for own, wanted in maps.values()):
+        return facts
+    triples = facts.mapped_triples.clone()
+    for (kind, (own, wanted)), columns in zip(maps.items(), ([0, 2], [1]), strict=True):
+        ids = torch.full((max(own.values()) + 1,), -1)
+        ids[list(own.values())] = torch.tensor([wanted.get(label, -1) for label in own])
+        is_strange = ids[triples[:, columns]] < 0
+        if is_strange.any():
+            strange = set(triples[:, columns][is_strange].tolist())
+            raise InputError(
+                f"The parts of the dataset are numbered apart, and the training part has no id for the {kind} "
+                f"{some(repr(label) for label, i in own.items() if i in strange)}. Make all parts with one "
+                "entity_to_id and one relation_to_id, or read them with eav.read_dataset."
+            )
+        triples[:, columns] = ids[triples[:, columns]]
+    return like.clone_and_exchange_triples(triples, create_inverse_triples=False)
+
+
+def with_parts(dataset: Dataset, **parts: CoreTriplesFactory | None) -> Dataset:
+    """Return a dataset in which these of ``training``, ``validation`` and ``testing`` are exchanged."""
+    if all(part is getattr(dataset, name) for name, part in parts.items()):
+        return dataset
+    is_eager = isinstance(dataset, EagerDataset)
+    other = copy.copy(dataset) if is_eager else EagerDataset(dataset.training, dataset.testing, dataset.validation)
+    for name, part in parts.items():
+        setattr(other, name, part)
+    return other
+
+
+def aligned(dataset: Dataset, training: CoreTriplesFactory) -> Dataset:
+    """Return the dataset with the ids that a training factory gives its labels."""
+    parts = {name: renumbered(part, training) for name, part in dataset.factory_dict.items()}
+    return with_parts(dataset, **parts)
 
 
 class EAVDataset(EagerDataset):

@@ -2,7 +2,11 @@
 
 import numpy as np
 import pandas as pd
+import torch
+from pykeen.triples import CoreTriplesFactory
 
+from ..declaration import Declaration
+from ..graph.schema import label_maps
 from ..graph.splitting import assign_parts, group_facts, missing_together, reverse_pairs
 from ..io.account import Account, counted
 
@@ -39,6 +43,26 @@ def _cell_numbers(ids: np.ndarray, is_cell: np.ndarray, rows: np.ndarray) -> tup
         together[is_cell] = row * len(relations) + missing_together(is_filled)[column]
         apart[is_cell] = row * len(relations) + column
     return together, apart
+
+
+def parts_like_gaps(
+    training: CoreTriplesFactory, like: CoreTriplesFactory | None, counts: list[int], seed: int
+) -> list[torch.Tensor]:
+    """Part the training facts into those that stay, and about so many for each further part.
+
+    :param like: facts that are held out already, which show whether a fact's reverse goes with it.
+    """
+    known = np.unique(training.mapped_triples.numpy(), axis=0)
+    ids = known if like is None else np.concatenate([known, like.mapped_triples.numpy()])
+    given = (np.arange(len(ids)) >= len(known)).astype(np.int8)
+    pairs = _pairs_to_keep(ids, given, np.arange(len(known)))
+    relations = label_maps(training)[1]
+    columns = [relations[name] for name in Declaration.of_factory(training).columns if name in relations]
+    for cells in _cell_numbers(known, np.isin(known[:, 1], columns), known[:0, 0]):
+        parts = assign_parts(known, counts, seed, group_facts(pairs, cells))
+        if 2 * np.count_nonzero(parts) >= sum(counts):
+            break
+    return [torch.from_numpy(known[parts == part]) for part in range(len(counts) + 1)]
 
 
 def split_facts(

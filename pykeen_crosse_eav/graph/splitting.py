@@ -166,9 +166,3 @@ def _parted(triples: np.ndarray, parts: np.ndarray, counts: list[int]) -> list[n
 def hold_out(triples: np.ndarray, counts: list[int], seed: int) -> list[np.ndarray]:
     """Split distinct triples by :func:`assign_parts`: the training facts, and then a part for each count."""
     return _parted(triples, assign_parts(triples, counts, seed), counts)
-
-
-def hold_out_like_gaps(triples: np.ndarray, counts: list[int], seed: int) -> list[np.ndarray]:
-    """Do :func:`hold_out`, but keep each fact with the reverse or inverse that it nearly always comes with."""
-    groups = _components(len(triples), reverse_pairs(triples))
-    return _parted(triples, assign_parts(triples, counts, seed, groups), counts)

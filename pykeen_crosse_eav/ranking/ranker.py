@@ -9,21 +9,10 @@ from torch import Tensor, nn
 from ..evidence.catalogue import saved_source
 from ..evidence.embedding import score_candidates
 from ..evidence.source import Knowledge, Source
-from ..graph.queries import LINK_TASK, RELATION_TASK, TASKS, VALUE_TASK, Queries
+from ..graph.queries import RELATION_TASK, VALUE_TASK, Queries
 from .combiner import BLIND, FINAL, Combiner
-from .learning import fit_combiner, members_blind_to
+from .learning import members_blind_to
 from .measuring import measure, measure_everywhere
-from .sample import HeldOut, take_sample
-
-#: Each task's combiner is fitted on at most so many held-out facts. A link makes two queries.
-_MAX_FACTS = {LINK_TASK: 10_000, VALUE_TASK: 20_000, RELATION_TASK: 4_000}
-
-
-def _trained(kinds: Iterable[type[Source]], knowledge: Knowledge, epochs: int) -> list[Source]:
-    sources = [kind(knowledge) for kind in kinds]
-    for source in sources:
-        source.learn(epochs)
-    return sources
 
 
 class Ranker(nn.Module):
@@ -46,20 +35,6 @@ class Ranker(nn.Module):
     def _apply(self, *args: Any, **kwargs: Any) -> Self:
         return self
 
-    @classmethod
-    def fit(cls, knowledge: Knowledge, kinds: Iterable[type[Source]], held_out: HeldOut, epochs: int) -> Self:
-        """Train the sources on the known facts, and then the combiners on held-out ones, with their folds."""
-        tasks = [task for task in TASKS if len(held_out.of_task(task, 1))]
-        kinds = [kind for kind in kinds if kind.suits(knowledge) and set(kind.tasks) & set(tasks)]
-        sources = _trained(kinds, knowledge, epochs)
-        memorising = [source.name for source in sources if source.memorises]
-        combiners = {}
-        for task in tasks:
-            if samples := take_sample(sources, held_out, task, _MAX_FACTS[task]):
-                num_labels = 1 if task == RELATION_TASK else 2 * knowledge.graph.schema.num_relations
-                combiners[task] = fit_combiner(samples, num_labels, task == LINK_TASK, memorising)
-        return cls(knowledge, sources, combiners, normalises=True)
-
     def without_folds(self) -> "Ranker":
         """Return the ranker that serves new queries."""
         combiners = {task: combiner.kept() for task, combiner in self.combiners.items()}
@@ -67,7 +42,9 @@ class Ranker(nn.Module):
 
     def retrained(self, knowledge: Knowledge, epochs: int) -> "Ranker":
         """Return a ranker with the same combiners, whose sources are trained anew on other facts."""
-        sources = _trained(map(type, self.sources.values()), knowledge, epochs)
+        sources = [type(source)(knowledge) for source in self.sources.values()]
+        for source in sources:
+            source.learn(epochs)
         return Ranker(knowledge, sources, self.combiners, self.normalises)
 
     def extended(self, knowledge: Knowledge) -> "Ranker":

@@ -1,7 +1,7 @@
 """The evidence for held-out facts, in the compact form that a combiner is fitted on."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -115,6 +115,16 @@ def _sample_batch(queries: Queries, measured: Measured, true: Tensor) -> tuple[T
     everywhere -= (everywhere * kept.unsqueeze(2)).sum(dim=1, keepdim=True) / counts.clamp_min(1).view(-1, 1, 1)
     of_queries = (part[is_usable] for part in (queries.triples, queries.labels, measured.context, counts))
     return (*of_queries, *(part[kept] for part in (offsets, is_listed, everywhere, listed)))
+
+
+def joined(samples: Sequence[Samples]) -> Samples:
+    """Put the samples of several models one after another. They must have the same features."""
+    if len(samples) == 1:
+        return samples[0]
+    fields = [name for name in Samples._fields if torch.is_tensor(getattr(samples[0], name))]
+    tensors: Any = {name: torch.cat([getattr(own, name) for own in samples]) for name in fields}
+    tensors["starts"] = offsets_of(torch.cat([own.starts.diff() for own in samples]))
+    return samples[0]._replace(**tensors)
 
 
 def take_sample(sources: Sequence[Source], held_out: HeldOut, task: str, limit: int) -> Samples | None:

@@ -16,6 +16,8 @@ from .model import RankedModel
 
 #: Fewer links than this do not show that a relation has room for one answer only.
 _MIN_LINKS = 50
+#: A relation stays single-valued if no more than this share of its queries, stray facts, have a second answer.
+STRAY_SHARE = 0.02
 
 
 class Scored(NamedTuple):
@@ -34,15 +36,21 @@ class Scored(NamedTuple):
     known: Tensor
 
 
-def single_valued(graph: Graph) -> list[list[int]]:
-    """Return, for each column, the relations of which no known query for that column has two answers."""
-    schema, links = graph.schema, graph.links
-    single = torch.zeros(3, schema.num_relations, dtype=torch.bool)
+def single_valued(graph: Graph, stray_share: float = STRAY_SHARE) -> list[list[int]]:
+    """Return, for each column, the relations whose known queries for that column have one answer, but for strays."""
+    schema = graph.schema
+    triples = graph.triples
+    is_attribute = schema.attribute_of >= 0
     count = functools.partial(torch.bincount, minlength=schema.num_relations)
+    is_shown = count(triples[:, RELATION]) >= _MIN_LINKS
+    single = torch.zeros(3, schema.num_relations, dtype=torch.bool)
     for column in (HEAD, TAIL):
-        repeated = links[graph.answer_index(column).known_for(links).counts > 1, RELATION]
-        single[column] = (count(repeated) == 0) & (count(links[:, RELATION]) >= _MIN_LINKS)
-    single[TAIL, schema.attribute_relations] = ~schema.multi_valued
+        keys = triples[:, RELATION] * schema.num_entities + triples[:, TAIL - column]
+        queries, answers = keys.unique(return_counts=True)
+        relations = queries // schema.num_entities
+        single[column] = count(relations[answers > 1]) <= stray_share * count(relations)
+    single[HEAD] &= is_shown & ~is_attribute
+    single[TAIL] &= is_shown | is_attribute
     return [flags.nonzero()[:, 0].tolist() for flags in single]
 
 

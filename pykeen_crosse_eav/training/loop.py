@@ -8,6 +8,7 @@ import math
 import pathlib
 import re
 from collections.abc import Iterable
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -138,18 +139,20 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
             super().train(factory, epochs, batch_size, **kwargs)
             return
         assert stopper.best_model_path is not None
-        if name:  # A resumed run needs the best weights, and would not find them under the stopper's random name.
-            stopper.clean_up_checkpoint = False
+        with contextlib.ExitStack() as cleanup:
+            if name:  # A resumed run needs the best weights, and would not find them under the stopper's random name.
+                stopper.clean_up_checkpoint = False
             if stopper.best_model_path.name.startswith("best-model-weights-"):
-                folder = pathlib.Path(kwargs.get("checkpoint_directory") or PYKEEN_CHECKPOINTS)
-                stopper.best_model_path = folder / f"{name}.best"
-        try:
+                if name:
+                    folder = pathlib.Path(kwargs.get("checkpoint_directory") or PYKEEN_CHECKPOINTS)
+                    stopper.best_model_path = folder / f"{name}.best"
+                elif stopper.clean_up_checkpoint:  # In the home folder, nothing would ever remove what a kill leaves.
+                    stopper.best_model_path = pathlib.Path(cleanup.enter_context(TemporaryDirectory()), "best.pt")
+            if stopper.clean_up_checkpoint:
+                cleanup.callback(stopper.best_model_path.unlink, missing_ok=True)
             super().train(factory, epochs, batch_size, **kwargs)
             if not stopper.stopped and stopper.best_epoch is not None:
                 self.model.load_state_dict(torch.load(stopper.best_model_path))
-        finally:
-            if stopper.clean_up_checkpoint:
-                stopper.best_model_path.unlink(missing_ok=True)
 
     def _check(self, factory: CoreTriplesFactory, epochs: int, batch_size: int | None, kwargs: dict[str, Any]) -> None:
         require_counts(num_epochs=epochs, batch_size=1 if batch_size is None else batch_size)

@@ -93,7 +93,7 @@ def defaults(model: str, num_facts: int, num_entities: int) -> dict[str, Any]:
         model_kwargs |= {"dropout": 0.4, "input_dropout": 0.3, "cubic_weight": 0.02}
     else:
         model_kwargs |= {"link_interaction": "Affine", "value_dim": 64, "scoring_fct_norm": 2, "scale": 2.5}
-        model_kwargs |= {"constraint_weight": 0.0, "cubic_weight": 0.05}
+        model_kwargs |= {"constraint_weight": 0.0, "cubic_weight": 0.025}
     return {
         "model": name,
         "model_kwargs": model_kwargs,

@@ -1,0 +1,181 @@
+"""Fit the calibration to held-out facts, by scores that have not seen them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy.optimize
+import scipy.special
+import torch
+from torch import Tensor
+
+from ..graph.queries import HEAD, LINK_TASK, RELATION, TAIL, VALUE_TASK
+from .calibration import Calibration, Curve, kind_of, relation_of
+from .sample import HeldOut, some_of
+from .scoring import Scored, Scorer
+
+#: Each kind of query is calibrated on at most so many facts and so many scores, and holds so many scores at once.
+_MAX_FACTS = 4000
+_MAX_SCORES = 2**28
+_MAX_HELD_SCORES = 2**23
+_MIN_FACTS = 100
+#: Curves are fitted to each query's best few candidates: those are the ones that users see.
+_TOP = 3
+#: Before any fact is seen, this much noise is expected, as firmly as so many facts would show it.
+_USUAL_NOISE = 0.03
+_NOISE_PRIOR_FACTS = 20
+
+
+class Trial(NamedTuple):
+    """A model, and some facts that it has not seen."""
+
+    scorer: Scorer
+    held_out: HeldOut
+    #: How many facts the model lacks for each of these. The others are unseen, as test facts are.
+    stands_for: float
+
+    def limit(self, task: str, max_scores: int) -> int:
+        """Return the number of queries that make about so many scores."""
+        schema = self.scorer.schema
+        width = schema.num_entities if task == LINK_TASK else max(schema.domain_sizes.tolist(), default=1)
+        return min(_MAX_FACTS, max(_MIN_FACTS, max_scores // max(1, width)))
+
+    def score(self, queries: Tensor, column: int) -> Iterator[tuple[Scored, Tensor]]:
+        """Score queries, and flag the candidates that the held-out facts give as their answers."""
+        for scored in self.scorer.score(queries, column):
+            yield scored, self.held_out.flags(scored.queries, column, scored.candidates)
+
+    def score_facts(self, max_scores: int) -> Iterator[tuple[Scored, Tensor]]:
+        """Do :meth:`score` for every kind of query that some of the held-out facts make."""
+        for task, columns in ((VALUE_TASK, [TAIL]), (LINK_TASK, [HEAD, RELATION, TAIL])):
+            for column in columns:
+                yield from self.score(self.held_out.of_task(task, self.limit(task, max_scores)), column)
+
+
+class _Examples(NamedTuple):
+    """``(n, 6)`` features of candidates, how likely each is to be true, and how many it stands for."""
+
+    features: Tensor
+    targets: Tensor
+    weights: Tensor
+
+
+def _is_answer(scored: Scored) -> Tensor:
+    return scored.candidates == scored.queries[:, scored.column, None]
+
+
+def _gaps(scored: Scored, held_out: Tensor) -> Tensor:
+    """Return by how much the wrong candidates outscore each query's answer, if that is a candidate."""
+    truths = scored.scores.masked_fill(~_is_answer(scored), -torch.inf).amax(dim=1, keepdim=True)
+    gaps = (scored.scores - truths).masked_fill_(held_out | (scored.known & (not scored.single)), -torch.inf)
+    return gaps[truths[:, 0].isfinite()]
+
+
+def _minimise(loss: Callable[[float], float], low: float, high: float) -> scipy.optimize.OptimizeResult:
+    return scipy.optimize.minimize_scalar(loss, bounds=(low, high), method="bounded", options={"xatol": 0.02})
+
+
+def _fit_softmax(gaps: Sequence[Tensor], usual: Curve) -> tuple[float, float]:
+    """Return the likeliest sharpness and noise, under priors around the usual ones. No usual noise means none."""
+    evenly = np.concatenate([np.full(len(own), 1 / own.shape[1]) for own in gaps])
+
+    def with_noise(log_sharpness: float) -> tuple[float, float]:
+        masses = torch.cat([(own * np.exp(log_sharpness)).logsumexp(dim=1) for own in gaps]).double().numpy()
+        prior = (log_sharpness - np.log(usual.sharpness)) ** 2 / 2
+        if not usual.noise:
+            return prior + np.logaddexp(0, masses).sum(), 0.0
+        chances = scipy.special.expit(-masses)
+
+        def loss(logit: float) -> float:
+            noise = scipy.special.expit(logit)
+            expected = usual.noise * np.log(noise) + (1 - usual.noise) * np.log1p(-noise)
+            return -np.log((1 - noise) * chances + noise * evenly).sum() - _NOISE_PRIOR_FACTS * expected
+
+        best = _minimise(loss, -10, 3)
+        return prior + best.fun, float(scipy.special.expit(best.x))
+
+    log_sharpness = _minimise(lambda log_sharpness: with_noise(log_sharpness)[0], -6, 6).x
+    return float(np.exp(log_sharpness)), with_noise(log_sharpness)[1]
+
+
+def _softmax_curves(trials: Sequence[Trial]) -> dict[str, Curve]:
+    gaps: dict[str, dict[str, list[Tensor]]] = defaultdict(lambda: defaultdict(list))
+    for trial in trials:
+        for scored, held_out in trial.score_facts(_MAX_HELD_SCORES):
+            relation = relation_of(scored) if scored.kind == "value" else ""
+            gaps[kind_of(scored)][relation].append(_gaps(scored, held_out))
+    curves = {}
+    for kind, by_relation in gaps.items():
+        usual = Curve(noise=_USUAL_NOISE if kind.endswith("single") else 0.0)
+        sharpness, noise = _fit_softmax([own for parts in by_relation.values() for own in parts], usual)
+        curve = curves[kind] = Curve(sharpness, noise=noise)
+        for relation in filter(None, by_relation):
+            fitted = _fit_softmax(by_relation[relation], curve)
+            curve.sharpness_by_relation[relation], curve.noise_by_relation[relation] = fitted
+    return curves
+
+
+def _best_examples(scored: Scored, curve: Curve, targets: Tensor, weight: float) -> _Examples:
+    """Describe each query's best unknown candidates."""
+    scores, places = scored.scores.masked_fill(scored.known, -torch.inf).topk(min(_TOP, len(scored.candidates)), dim=1)
+    real = scores > -torch.inf
+    weights = torch.full((int(real.sum()),), weight)
+    return _Examples(curve.features(scored, places)[real], targets.gather(1, places)[real], weights)
+
+
+def _asked_examples(trial: Trial, curves: dict[str, Curve]) -> Iterator[tuple[str, _Examples]]:
+    """With one answer the softmax is kept, as it sums to 1. Other queries may lack several answers."""
+    for scored, held_out in trial.score_facts(_MAX_SCORES):
+        if not scored.single and (kind := kind_of(scored)) in curves:
+            # What is held out at once, as a cell's values are, stands for no other facts.
+            others = torch.where(scored.known.any(dim=1, keepdim=True) | (scored.kind != "value"), trial.stands_for, 1)
+            yield kind, _best_examples(scored, curves[kind], torch.where(_is_answer(scored), 1, others * held_out), 1.0)
+
+
+def _further_examples(trial: Trial, curves: dict[str, Curve]) -> Iterator[tuple[str, _Examples]]:
+    """Ask queries with a known answer: those that lack one more and the others, each in its true share."""
+    schema = trial.scorer.schema
+    for task, kind in ((VALUE_TASK, "value.multi"), (LINK_TASK, "entity.multi")):
+        if kind not in curves:
+            continue
+        keys = []
+        for facts in (trial.scorer.graph.triples, trial.held_out.facts):
+            facts = facts[(schema.attribute_of[facts[:, RELATION]] < 0) == (task == LINK_TASK)]
+            keys.append((facts[:, RELATION] * schema.num_entities + facts[:, HEAD]).unique())
+        lacks = torch.isin(*keys)
+        for group in (keys[0][lacks], keys[0][~lacks]):
+            chosen = some_of(group, trial.limit(task, 2 * _MAX_HELD_SCORES))
+            columns = [chosen % schema.num_entities, chosen // schema.num_entities, torch.zeros_like(chosen)]
+            for scored, held_out in trial.score(torch.stack(columns, dim=1), TAIL):
+                if kind_of(scored) == kind:
+                    targets = trial.stands_for * held_out
+                    yield kind, _best_examples(scored, curves[kind], targets, len(group) / len(chosen))
+
+
+def _fit_logistic(examples: Sequence[_Examples], start: list[float]) -> list[float]:
+    """Fit a logistic curve. It is pulled toward its start, so that a handful of facts moves it little."""
+    x, y, w = (torch.cat(parts).double().numpy() for parts in zip(*examples, strict=True))
+
+    def loss(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = x @ coefficients
+        shift = coefficients - start
+        value = w @ (np.logaddexp(0, logits) - y * logits) + shift @ shift
+        return value, x.T @ (w * (scipy.special.expit(logits) - y)) + 2 * shift
+
+    # A better score must stay the likelier one.
+    bounds = [(0.05, 20.0), (0.0, 20.0)] + [(-20.0, 20.0)] * (len(start) - 2)
+    return scipy.optimize.minimize(loss, np.array(start), jac=True, method="L-BFGS-B", bounds=bounds).x.tolist()
+
+
+def calibrate(trials: Sequence[Trial]) -> Calibration:
+    """Fit a curve for each kind of query that the trials' facts make."""
+    curves = _softmax_curves(trials)
+    for field, examples_of in (("asked", _asked_examples), ("further", _further_examples)):
+        by_kind = defaultdict(list)
+        for trial in trials:
+            for kind, examples in examples_of(trial, curves):
+                by_kind[kind].append(examples)
+        for kind, own in by_kind.items():
+            setattr(curves[kind], field, _fit_logistic(own, getattr(curves[kind], field)))
+    return Calibration(curves, trials[0].scorer.single)
