@@ -13,7 +13,7 @@ import pandas as pd
 from ..errors import InputError
 from .changes import Change, Mark
 from .fill_spelling import Value
-from .frames import _LISTS
+from .frames import LIST_TYPES
 from .tables import Table
 
 
@@ -50,7 +50,7 @@ def _new_list(change: Change, old: Any, example: Any) -> Any:
     """Return a collection like the example, with the cell's own items if they stay."""
     own = []
     if change.appends:
-        own = list(old) if isinstance(old, _LISTS) else [old]
+        own = list(old) if isinstance(old, LIST_TYPES) else [old]
     item = next(iter(example), "")
     items = own + [_like(value, item) for value in change.values]
     if isinstance(example, np.ndarray):
@@ -61,9 +61,9 @@ def _new_list(change: Change, old: Any, example: Any) -> Any:
 def _new_cell(change: Change, cells: Sequence[Any], first_row: int, dtype: Any) -> Any:
     old = cells[change.row - first_row]
     example = None if change.example is None else cells[change.example - first_row]
-    if isinstance(old, _LISTS) and (len(old) or example is None):
+    if isinstance(old, LIST_TYPES) and (len(old) or example is None):
         return _new_list(change, old, old)
-    if isinstance(example, _LISTS):
+    if isinstance(example, LIST_TYPES):
         return _new_list(change, old, example)
     value = change.only_value
     if value is None:

@@ -8,7 +8,7 @@ import pandas as pd
 #: The kinds of column that a format can declare.
 CATEGORY = "category"
 NUMBER = "number"
-_LISTS = (list, tuple, np.ndarray, set, frozenset)
+LIST_TYPES = (list, tuple, np.ndarray, set, frozenset)
 
 
 def as_text(value: Any) -> Any:
@@ -17,7 +17,7 @@ def as_text(value: Any) -> Any:
         return value
     if isinstance(value, bytes):
         return value.decode()
-    if isinstance(value, _LISTS):
+    if isinstance(value, LIST_TYPES):
         texts = [str(as_text(item)) for item in value]
         return (sorted(texts) if isinstance(value, set | frozenset) else texts) or ""
     if pd.isna(value):
@@ -28,8 +28,8 @@ def as_text(value: Any) -> Any:
 
 
 def _is_nested(value: Any) -> bool:
-    if isinstance(value, _LISTS):
-        return any(isinstance(item, (dict, *_LISTS)) for item in value)
+    if isinstance(value, LIST_TYPES):
+        return any(isinstance(item, (dict, *LIST_TYPES)) for item in value)
     return isinstance(value, dict)
 
 

@@ -47,8 +47,8 @@ _SAMPLE = 200
 _CHUNK = 1024
 #: What libraries raise for a damaged file. Broken XML gives a SyntaxError.
 _UNREADABLE = (OSError, EOFError, ValueError, LookupError, SyntaxError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-_PARQUET = (".parquet", ".pq")
-_JSON = (".jsonl", ".ndjson", ".json")
+PARQUET_SUFFIXES = (".parquet", ".pq")
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 _LINE_BREAK = re.compile(r"\r\n|\r|\n")
 
@@ -136,7 +136,7 @@ def check_size(name: object, num_bytes: int = 0, num_cells: int = 0) -> None:
     require_memory(_BYTES_PER_CELL * num_cells, f"Reading {name}", "Read a part of it.")
 
 
-def _read_bytes(path: pathlib.Path) -> bytes:
+def read_bytes(path: pathlib.Path) -> bytes:
     content = io.BytesIO()
     with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
         if path.is_file():  # To skip ahead takes no memory. A pipe cannot, and is counted as it comes.
@@ -152,7 +152,7 @@ def read_text(path: pathlib.Path, encoding: str = "utf-8") -> str:
     """Return the text of a file, which may be compressed. A byte-order mark overrules ``encoding``."""
     with naming_faults(path):
         named = webencodings.Encoding(encoding, codecs.lookup(encoding))  # Python knows more names than the web.
-        text, _ = webencodings.decode(_read_bytes(path), named, errors="strict")
+        text, _ = webencodings.decode(read_bytes(path), named, errors="strict")
     if "\0" in text:
         raise InputError(f"{path} is not text in {encoding}. Save it as UTF-8, or name its encoding.")
     return text
@@ -258,7 +258,7 @@ def _from_frame(name: str, frame: pd.DataFrame) -> Sheet:
 
 def parquet_parts(folder: pathlib.Path) -> list[pathlib.Path]:
     """Return the Parquet files of a folder that stands for one table, as Spark and Arrow write them."""
-    return sorted(file for suffix in _PARQUET for file in folder.rglob(f"*{suffix}") if file.is_file())
+    return sorted(file for suffix in PARQUET_SUFFIXES for file in folder.rglob(f"*{suffix}") if file.is_file())
 
 
 def _read_parquet(path: pathlib.Path) -> Sheet:
@@ -356,11 +356,11 @@ def read_sheet(
     if path is None:
         raise InputError(f"Expected the path of one file, or a DataFrame, but got a {type(source).__name__}.")
     suffix = suffix_of(path)
-    if suffix in _PARQUET or path.is_dir():
+    if suffix in PARQUET_SUFFIXES or path.is_dir():
         return _read_parquet(path)
     if suffix in (".xlsx", ".xlsm"):
         return _read_workbook(path, worksheet)
-    if suffix in _JSON:
+    if suffix in JSON_SUFFIXES:
         return _read_json(path, encoding)
     if suffix in _OTHER_SPREADSHEETS:
         raise InputError(f"{path}: the {suffix} format is not read. Save it as .xlsx or as CSV.")

@@ -20,7 +20,7 @@ from .files import check_free, write_atomically
 from .frame_writing import fill_arrow, fill_frame, frame_of_texts, index_width
 from .frames import from_arrow
 from .json_writing import JsonRecords, with_json_types
-from .sheets import _JSON, _PARQUET, Source, _read_bytes, naming_faults, path_of, suffix_of
+from .sheets import JSON_SUFFIXES, PARQUET_SUFFIXES, Source, naming_faults, path_of, read_bytes, suffix_of
 from .tables import Table
 from .text_writing import convert_to_text, edit_text
 from .workbook_writing import Workbook
@@ -29,7 +29,7 @@ __all__ = ["Fill", "check_output", "closed_cells", "filled_bytes", "give_back"]
 
 _DELIMITED = (".csv", ".tsv", ".txt")
 #: These compress their own parts, and no program opens them inside another archive.
-_PACKED = (".xlsx", ".xlsm", *_PARQUET)
+_PACKED = (".xlsx", ".xlsm", *PARQUET_SUFFIXES)
 #: These take bytes and no file, as gzip would store the name of the draft.
 _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {".gz": gzip.compress, ".bz2": bz2.compress, ".xz": lzma.compress}
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -40,7 +40,7 @@ def _own_suffix(source: Source) -> str | None:
     path = path_of(source)
     if path is None:
         return None
-    return _PARQUET[0] if path.is_dir() else suffix_of(path)
+    return PARQUET_SUFFIXES[0] if path.is_dir() else suffix_of(path)
 
 
 def check_output(source: Source, output: str | os.PathLike[str] | None, overwrite: bool) -> pathlib.Path | None:
@@ -72,7 +72,7 @@ class _TextFile:
     @classmethod
     def read(cls, path: pathlib.Path, encoding: str) -> "_TextFile":
         with naming_faults(path):
-            content = _read_bytes(path)
+            content = read_bytes(path)
             named = webencodings.Encoding(encoding, codecs.lookup(encoding))
             text, used = webencodings.decode(content, named, errors="strict")
         return cls(str(path), text, used, next(filter(content.startswith, _BYTE_ORDER_MARKS), b""))
@@ -115,7 +115,7 @@ class _Filling:
             self._frame = source if isinstance(source, pd.DataFrame) else from_arrow(source)
         elif table.sheet.worksheet is not None:
             self._workbook = Workbook(self._path, table, changes)
-        elif self._suffix in _PARQUET:
+        elif self._suffix in PARQUET_SUFFIXES:
             import pyarrow.parquet
 
             with naming_faults(self._path):
@@ -123,7 +123,7 @@ class _Filling:
             self._frame = from_arrow(self._arrow)
         elif self._path.is_file():
             self._file = _TextFile.read(self._path, encoding)
-            if self._suffix in _JSON:
+            if self._suffix in JSON_SUFFIXES:
                 self._records = JsonRecords(self._file.text)
                 self._frame = self._records.frame
         self.closed = self._find_closed()
@@ -164,7 +164,7 @@ class _Filling:
         return self._file.encode(text)
 
     def _text(self, suffix: str) -> bytes:
-        if suffix not in _JSON:
+        if suffix not in JSON_SUFFIXES:
             return self.delimited(suffix, for_file=True)
         if self._records is None or self._file is None:
             raise InputError(f"{self._path} cannot be read a second time. Write the table as csv.")
