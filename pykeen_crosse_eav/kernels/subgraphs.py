@@ -57,6 +57,14 @@ def _link_up(neighbours: Neighbours, asked: Asked, row: int, size: int, places: 
                     found.edges[row, count, 2] = end
                     found.fan_in[row, end] += 1
                     count += 1
+    if found.fan_in[row, 0] == 0:  # No edge leads to a guest, which must still hear from its neighbours.
+        for edge in range(min(count, found.edges.shape[1] - count)):
+            if found.edges[row, edge, 0] == 0:
+                found.edges[row, count, 0] = found.edges[row, edge, 2]
+                found.edges[row, count, 1] = found.edges[row, edge, 1] ^ 1
+                found.edges[row, count, 2] = 0
+                found.fan_in[row, 0] += 1
+                count += 1
     return count
 
 
