@@ -2,8 +2,10 @@
 
 import dataclasses
 import functools
+import itertools
 import json
 import os
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -17,11 +19,14 @@ from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
 
 from . import storage, workers
+from .answers.applicability import Applicability
 from .answers.completion import Answerer, Answers
 from .answers.newcomers import adopt_weights, fold_in
+from .answers.rows import RowAnswerer
+from .answers.tally import Tally, account_of
 from .datasets.factories import VerbatimTriplesFactory
 from .declaration import ATTRIBUTES_KEY
-from .errors import InputError, require, require_counts
+from .errors import InputError, require, require_counts, unknown_name
 from .evaluation.evaluator import EAVEvaluator
 from .evaluation.final import measured_again
 from .evaluation.results import EAVMetricResults
@@ -29,12 +34,15 @@ from .evidence.catalogue import chosen_sources
 from .evidence.source import Knowledge
 from .explain.explanation import Explanation
 from .explain.search import Explainer
-from .exporting import fill_table
+from .filling import Filling, find_fills
 from .graph.graph import Graph
 from .graph.queries import RELATION, TAIL
+from .io.account import Account
 from .io.sheets import Source, as_text
+from .io.writing import check_output, give_back
 from .labels import Labels
 from .models.base import QueryModel
+from .pages import printable
 from .randomness import seeded
 from .ranking.assembly import assemble, graph_of, unseen
 from .ranking.calibration import Calibration
@@ -51,6 +59,8 @@ if TYPE_CHECKING:
 Asked = str | Sequence[str] | None
 #: (head, relation, tail) labels, or a DataFrame with those columns.
 Facts: TypeAlias = Iterable[Sequence[Any]] | pd.DataFrame
+#: The arguments that say how a table to fill is read. All else is read as in training.
+_READING = ("separator", "encoding", "worksheet", "header")
 
 
 def _is_many(labels: Any) -> bool:
@@ -71,6 +81,19 @@ def _rows(facts: Facts) -> list[tuple[Any, ...]]:
             len(row) == 3 and all(as_text(part) != "" for part in row), "A fact", row, "a head, a relation and a tail"
         )
     return rows
+
+
+def _require_probability(least: Any) -> None:
+    require(isinstance(least, int | float) and 0 <= least <= 1, "min_probability", least, "a number from 0 to 1")
+
+
+def _accounted(frame: pd.DataFrame, account: Account, tallies: dict[str, Tally], quiet: bool) -> pd.DataFrame:
+    """Keep the account and the counts with a frame, as plain data that Parquet can hold, and print the account."""
+    counts = {name: tally.as_data() for name, tally in tallies.items()}
+    frame.attrs = frame.attrs | {"account": str(account), "blanks": counts}
+    if not quiet:
+        print(printable(str(account)), file=sys.stderr)
+    return frame
 
 
 class Predictor:
@@ -191,6 +214,10 @@ class Predictor:
         return Answerer(self._scorer, self.calibration)
 
     @functools.cached_property
+    def _applicability(self) -> Applicability:
+        return Applicability(self.graph, self.held_out)
+
+    @functools.cached_property
     def _explainer(self) -> Explainer:
         return Explainer(embedding_of(self.model), self.graph, self.labels)
 
@@ -263,7 +290,13 @@ class Predictor:
         return (schema.attribute_relations if schema.num_attributes else schema.link_relations).tolist()
 
     def complete(
-        self, min_probability: float = 0.5, *, relations: Asked = None, entities: Asked = None, why: bool = False
+        self,
+        min_probability: float = 0.5,
+        *,
+        relations: Asked = None,
+        entities: Asked = None,
+        why: bool = False,
+        quiet: bool = False,
     ) -> pd.DataFrame:
         """Return the missing facts that are at least so probable, the likeliest first.
 
@@ -272,22 +305,66 @@ class Predictor:
 
         :param relations: attributes or links to fill. By default all attributes, or in a graph without any, all links.
         :param entities: fill the gaps of these alone.
+        :param quiet: do not print what became of each relation's blanks. The result's ``attrs`` tell it in any case.
         """
-        fits = isinstance(min_probability, int | float) and 0 <= min_probability <= 1
-        require(fits, "min_probability", min_probability, "a number from 0 to 1")
-        among = None if entities is None else torch.tensor([self.labels.entities.id_of(e) for e in _listed(entities)])
-        return self._frame(self.answerer.complete(self._relation_ids(relations), min_probability, among), why)
+        _require_probability(min_probability)
+        among = self.graph.schema.link_entities.numpy()
+        if entities is not None:
+            among = np.unique(np.array([self.labels.entities.id_of(label) for label in _listed(entities)], dtype=int))
+        parts = []
+        tallies = {}
+        for relation in self._relation_ids(relations):
+            answers, tally = self.answerer.complete(relation, min_probability, among, self._applicability)
+            parts.append(answers)
+            tallies[self.labels.relations.labels[relation]] = tally
+        frame = self._frame(Answers.join(parts).likeliest_first(), why)
+        return _accounted(frame, account_of(tallies), tallies, quiet)
+
+    def find_fills(
+        self,
+        table: Source,
+        min_probability: float = 0.5,
+        *,
+        relations: Asked = None,
+        append: bool = False,
+        **reading: Any,
+    ) -> Filling:
+        """Do the work of :meth:`fill_table`, but for the writing."""
+        _require_probability(min_probability)
+        if unknown := set(reading).difference(_READING):
+            raise unknown_name("argument", min(unknown), _READING)
+        wanted = None if relations is None else self.labels.relations.labels[self._relation_ids(relations)].tolist()
+        fold = self._fold_in_rows if isinstance(embedding_of(self.model), QueryModel) else None
+        answerer = RowAnswerer(self.answerer, self._applicability, fold)
+        return find_fills(table, self.labels, answerer, wanted, min_probability, append, **reading)
 
     def fill_table(
-        self, table: Source, output: str | os.PathLike[str] | None = None, min_probability: float = 0.5, *,
-        overwrite: bool = False, **reading: Any,
-    ) -> pd.DataFrame:  # fmt: skip
+        self,
+        table: Source,
+        output: str | os.PathLike[str] | None = None,
+        min_probability: float = 0.5,
+        *,
+        relations: Asked = None,
+        append: bool = False,
+        overwrite: bool = False,
+        quiet: bool = False,
+        **reading: Any,
+    ) -> pd.DataFrame:
         """Return a table with its gaps filled, and a last column that marks what was. Its other cells stay as they are.
 
-        :param output: also write it to this csv, tsv or xlsx file.
-        :param reading: ``separator``, ``encoding`` or ``worksheet``, as for ``read_dataset``.
+        Each row is answered from the cells that it has now, whether it is known, edited, new or without a key.
+
+        :param output: also write it to this file: csv, tsv, or the format that it came in.
+        :param relations: fill only these columns.
+        :param append: also add values to the lists that hold some.
+        :param quiet: do not print what became of each column's blanks. The result's ``attrs`` tell it in any case.
+        :param reading: ``separator``, ``encoding``, ``worksheet`` or ``header``, as for ``read_dataset``.
         """
-        return fill_table(self, table, output, min_probability, overwrite, **reading)
+        path = check_output(table, output, overwrite)
+        found = self.find_fills(table, min_probability, relations=relations, append=append, **reading)
+        encoding = reading.get("encoding", "utf-8")
+        frame = give_back(table, found.table, found.fills, self.labels.declaration, path, encoding=encoding)
+        return _accounted(frame, found.account, found.tallies, quiet)
 
     def doubts(self, k: int = 20, *, relations: Asked = None) -> pd.DataFrame:
         """Return the known facts that look least likely, each with the answer that the model expects ``instead``."""
@@ -323,10 +400,18 @@ class Predictor:
 
         The relations and the values must be known ones.
         """
+        return self._extended(*self.labels.extended_triples(_rows(facts)))
+
+    def _fold_in_rows(self, facts: Tensor, count: int) -> Answerer:
+        first = self.graph.schema.num_entities
+        free = (label for row in itertools.count() if (label := f"new row {row}") not in self.labels.entities.ids)
+        return self._extended(facts, dict(zip(free, range(first, first + count), strict=False))).answerer
+
+    def _extended(self, added: Tensor, newcomers: Mapping[str, int]) -> "Predictor":
+        """Do :meth:`with_facts` for ``(n, 3)`` ids, among them those of these new entities."""
         trained = embedding_of(self.model)
         if not isinstance(trained, QueryModel):
             raise InputError(f"Only this plugin's models take further facts, and this is a {type(trained).__name__}.")
-        added, newcomers = self.labels.extended_triples(_rows(facts))
         entities, relations = {**self.labels.entities.ids, **newcomers}, self.labels.relations.ids
         schema, labels = self.graph.schema, self.labels.entities.labels
         domains = {name: labels[schema.domain(i).numpy()].tolist() for i, name in enumerate(schema.names)}

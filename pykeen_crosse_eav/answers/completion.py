@@ -5,15 +5,17 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
 import torch
 from torch import Tensor
 
-from ..graph.graph import incidence
+from ..graph.guests import edges_of
 from ..graph.queries import HEAD, RELATION, TAIL
 from ..ranking.calibration import Calibration
 from ..ranking.model import RankedModel
 from ..ranking.scoring import Scored, Scorer
+from .applicability import Applicability, Verdict
+from .roles import Roles
+from .tally import Tally
 
 #: ``complete`` adds at most so many answers to one entity and relation.
 MAX_ADDED = 20
@@ -83,58 +85,49 @@ class Answerer:
     def _holders(self, row: int, query: Tensor, k: int, among: Tensor | None, with_known: bool) -> Answers:
         """Rank entities by their own chance of the value: its scores for different entities do not compare."""
         entities = self.entities_for(int(query[RELATION])) if among is None else among.unique()
-        scored = self._score_tails(entities, int(query[RELATION]))
+        scored = self.score_tails(entities, int(query[RELATION]))
         answers = Answers.join(self._best(part, 1, query[TAIL:], with_known, further=True) for part in scored)
         answers = answers.likeliest_first().take(slice(k))
         return answers._replace(rows=torch.full_like(answers.rows, row))
 
-    def _score_tails(self, entities: Tensor, relation: int) -> Iterator[Scored]:
+    def score_tails(self, entities: Tensor, relation: int) -> Iterator[Scored]:
+        """Score the tails of one relation for ``(b,)`` heads."""
         queries = torch.stack([entities, torch.full_like(entities, relation), torch.zeros_like(entities)], dim=1)
         return self.scorer.score(queries, TAIL)
 
     @functools.cached_property
-    def _roles(self) -> tuple[scipy.sparse.csr_array, scipy.sparse.csc_array]:
-        """Entities × roles, in two layouts. A role is to be the head of a relation, or the tail of a link."""
-        heads, links = self.scorer.graph.triples, self.scorer.graph.links
-        entities, roles = torch.cat([heads[:, HEAD], links[:, TAIL]]), torch.cat([2 * heads[:, 1], 2 * links[:, 1] + 1])
-        matrix = incidence(entities, roles, (self.schema.num_entities, 2 * self.schema.num_relations)).sign()
-        return matrix, matrix.tocsc()
-
-    def holders_of(self, relation: int) -> Tensor:
-        """Return the heads of a relation."""
-        by_role = self._roles[1]
-        return torch.from_numpy(by_role.indices[by_role.indptr[2 * relation] : by_role.indptr[2 * relation + 1]]).long()
+    def _roles(self) -> Roles:
+        edges = edges_of(self.scorer.graph.triples, self.schema)
+        return Roles(edges, self.schema.num_entities, self.schema.num_relations)
 
     def entities_for(self, relation: int) -> Tensor:
-        """Return the entities that a relation applies to: its heads, and those whose other roles are like theirs.
+        """Return the heads of a relation, and the entities whose other roles are like theirs."""
+        is_alike = self._roles.kind_of(relation).includes(self._roles.matrix)
+        is_alike[self._roles.holders_of(relation)] = True
+        return torch.from_numpy(np.flatnonzero(is_alike))
 
-        An entity's likeness is the mean, over its roles, of the share of that role's players who have the relation.
-        It must reach half of what is usual among the heads.
-        """
-        (roles, by_role), holders = self._roles, self.holders_of(relation).numpy()
-        if not len(holders):
-            return torch.from_numpy(holders)
-        shares = roles[holders].sum(axis=0) / np.maximum(np.diff(by_role.indptr), 1)
-        shares[2 * relation] = 0
-        others = np.diff(roles.indptr).astype(float)
-        others[holders] -= 1
-        likeness = roles @ shares / np.maximum(others, 1)
-        applies = (likeness > 0) & (likeness >= np.median(likeness[holders]) / 2)
-        applies[holders] = True
-        return torch.from_numpy(np.flatnonzero(applies))
+    def additions(self, scored: Scored, k: int, least: float) -> Answers:
+        """Return at most ``k`` unknown answers for each query, of those whose probability is ``least`` or more."""
+        answers = self._best(scored, k, None, False, further=True)
+        return answers.take(answers.probabilities >= least)
 
-    def complete(self, relations: Iterable[int], least: float, among: Tensor | None) -> Answers:
-        """Return the unknown facts of these relations whose probability is ``least`` or more."""
-        parts = []
-        for relation in relations:
-            entities = self.entities_for(relation)
-            entities = entities if among is None else entities[torch.isin(entities, among)]
-            if single := self.scorer.is_single(relation):
-                entities = entities[~torch.isin(entities, self.holders_of(relation))]
-            for scored in self._score_tails(entities, relation):
-                answers = self._best(scored, 1 if single else MAX_ADDED, None, False, further=True)
-                parts.append(answers.take(answers.probabilities >= least))
-        return Answers.join(parts).likeliest_first()
+    def complete(
+        self, relation: int, least: float, among: np.ndarray, applicability: Applicability
+    ) -> tuple[Answers, Tally]:
+        """Return a relation's unknown facts of some distinct entities, where it applies and is probable enough."""
+        is_single = self.scorer.is_single(relation)
+        is_known = np.isin(among, self._roles.holders_of(relation))
+        lacking = among[~is_known]
+        verdicts = applicability.judge(relation, applicability.entities, lacking)
+        asked = lacking[verdicts == Verdict.UNSURE]
+        if not is_single and applicability.is_fillable(relation):
+            asked = np.union1d(asked, among[is_known])
+        scored = self.score_tails(torch.from_numpy(asked), relation)
+        answers = Answers.join(self.additions(part, 1 if is_single else MAX_ADDED, least) for part in scored)
+        answered = np.unique(answers.triples[:, HEAD].numpy())
+        verdicts[np.isin(lacking, answered)] = Verdict.FILLED
+        is_blank = ~np.isin(lacking, applicability.roles.holders_of(relation))
+        return answers, Tally(verdicts[is_blank], added=len(np.setdiff1d(answered, lacking[is_blank])))
 
     def doubts(self, facts: Tensor, k: int) -> tuple[Answers, Tensor]:
         """Return the ``k`` least likely of ``(n, 3)`` known facts, each scored as if hidden, and their best rivals."""

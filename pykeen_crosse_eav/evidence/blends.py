@@ -22,6 +22,7 @@ class BlendedValueNetwork(ValueNetwork):
     """Also gives AC's score of the weighted mean."""
 
     name = "blended_value_network"
+    memorises = True
     linear = _LINEAR
     #: The network's weight in the mean.
     share: Tensor
@@ -43,6 +44,7 @@ class BlendedRelationNetwork(RelationNetwork):
     """Also gives CRA's score of the weighted mean."""
 
     name = "blended_relation_network"
+    memorises = True
     linear = _LINEAR
     #: The network's weight in the mean.
     share: Tensor

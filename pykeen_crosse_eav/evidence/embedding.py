@@ -52,6 +52,9 @@ class EmbeddingScore(Source):
     memorises = True
 
     def survey(self, queries: Queries) -> Features:
+        if self.graph.has_guests:  # They have no vectors. The score has no weight then, but it nominates.
+            counts = self.graph.paths.degrees[queries.nodes]
+            return {"score": counts.log1p().repeat(len(queries), 1)}
         scores = score_candidates(self.knowledge.embedding, queries)
         # Between an entity and a mere value no link has a score. The ranker bars them all in the end.
         return {"score": scores.nan_to_num_(neginf=0) if queries.task == RELATION_TASK else scores}

@@ -27,7 +27,7 @@ class Neighbours(Source):
     def _weights(self) -> tuple[Tensor, Tensor]:
         """Each token's squared idf, and the length of each node's vector of them."""
         paths = self.graph.paths
-        squares = (self.graph.schema.num_entities / paths.fan_sizes).log1p().square()
+        squares = (self.graph.schema.num_entities / paths.fan_sizes.clamp_min(1)).log1p().square()
         lengths = torch.segment_reduce(squares[paths.tokens], "sum", lengths=paths.degrees, unsafe=True)
         return squares, lengths.sqrt()
 

@@ -1,5 +1,6 @@
 """The interface of a source of evidence."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -7,6 +8,7 @@ from pykeen.models import Model
 from torch import Tensor, nn
 
 from ..graph.graph import Graph
+from ..graph.guests import GuestGraph
 from ..graph.queries import Queries
 
 #: A source's features, by name.
@@ -60,6 +62,13 @@ class Source(nn.Module):
     def adopt(self, trained: Self) -> None:
         """Take the weights of a source that was trained on fewer facts."""
         self.load_state_dict(trained.state_dict())
+
+    def hosting(self, guests: GuestGraph) -> Self:
+        """Return a source with the same weights, which serves the guests of its graph."""
+        source = copy.copy(self)
+        source.knowledge = self.knowledge._replace(graph=guests)
+        source.graph = guests
+        return source
 
     def survey(self, queries: Queries) -> Features:
         """Return ``(b, n)`` features of all candidates."""

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ..graph.graph import Graph, as_segments, incidence
+from ..graph.guests import GuestGraph, edges_of
 from ..graph.queries import VALUE_TASK, Queries
 from ..kernels.comparison import Comparison
 from ..kernels.elementwise import dropout
@@ -44,13 +45,26 @@ def _unit_rows(matrix: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
     return scipy.sparse.diags_array(np.maximum(matrix.power(2).sum(axis=1), 1e-12) ** -0.5) @ matrix
 
 
-def _surroundings(graph: Graph) -> tuple[Bags, Tensor]:
-    """Describe each entity by its kinds of link, its neighbours' values and its popular neighbours. List those too."""
-    size, (heads, relations, tails) = graph.schema.num_entities, graph.links.T
-    starts, ends = torch.cat([heads, tails]), torch.cat([tails, heads])
-    kinds = incidence(starts, torch.cat([2 * relations, 2 * relations + 1]), (size, 2 * graph.schema.num_relations))
-    adjacent = incidence(starts[starts != ends], ends[starts != ends], (size, size)).sign()
+def _adjacency(edges: Tensor, shape: tuple[int, int]) -> scipy.sparse.csr_array:
+    starts, _, ends = edges[edges[:, 0] != edges[:, 2]].T
+    return incidence(starts, ends, shape).sign()
+
+
+def _surroundings(graph: Graph, guests: GuestGraph | None = None) -> tuple[Bags, Tensor]:
+    """Describe each entity, or guest, by its kinds of link, its neighbours' values and its popular neighbours.
+
+    :returns: the descriptions, and the popular entities.
+    """
+    schema = graph.schema
+    size = schema.num_entities
+    edges = edges_of(graph.links, schema)
+    adjacent = _adjacency(edges, (size, size))
     degrees = adjacent.sum(axis=0)
+    if guests is not None:
+        size = guests.size
+        edges = guests.edges[schema.attribute_of[guests.edges[:, 1] // 2] < 0]
+        adjacent = _adjacency(edges, (size, schema.num_entities))
+    kinds = incidence(edges[:, 0], edges[:, 1], (size, 2 * schema.num_relations))
     neighbours = _keep_largest(adjacent @ scipy.sparse.diags_array(1 / np.log(2 + degrees)), _MAX_NEIGHBOURS)
     popular = np.flatnonzero(degrees >= _POPULAR)
     blocks = (neighbours[start : start + 2**15] @ graph.holdings for start in range(0, size, 2**15))
@@ -93,6 +107,11 @@ class ValueNetwork(Network):
         rows = torch.cat([torch.arange(fixed), fixed + torch.searchsorted(self.popular, trained.popular)])
         around = torch.zeros(self.around.weight.shape).index_copy_(0, rows, trained.around.weight.detach())
         self.load_state_dict(trained.state_dict() | {"around._embeddings.weight": around})
+
+    def hosting(self, guests: GuestGraph) -> Self:
+        source = super().hosting(guests)
+        source.surroundings = _surroundings(self.graph, guests)[0]
+        return source
 
     def plan(self, epochs: int) -> tuple[int, int]:
         size = batch_size_for(len(self.graph.facts))

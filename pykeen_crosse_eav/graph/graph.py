@@ -31,6 +31,9 @@ def as_segments(matrix: scipy.sparse.csr_array) -> tuple[Segments, Tensor]:
 class Graph:
     """Links and attribute facts on the CPU. It is made from training facts alone, so nothing held out can leak."""
 
+    #: Whether this is a view with guests, for which an embedding has no vectors.
+    has_guests = False
+
     def __init__(self, training: CoreTriplesFactory, schema: Schema) -> None:
         if not training.num_triples:
             raise InputError("The training graph is empty: there is no fact to learn from.")
@@ -97,6 +100,11 @@ class Graph:
         return tails + self.schema.num_entities * self.schema.is_literal[relations]
 
     @property
+    def num_nodes(self) -> int:
+        """The number of nodes of :attr:`paths`."""
+        return self.schema.num_entities * (1 + bool(self.schema.is_literal.any()))
+
+    @property
     def triples(self) -> Tensor:
         """All facts as ``(n, 3)`` stored ids."""
         entities, attributes, pairs = self.facts.T
@@ -108,8 +116,7 @@ class Graph:
         """Links and attribute facts alike as edges, and the rules that they bear out."""
         edges = self.triples
         edges[:, 2] = self.tail_nodes(edges[:, 1], edges[:, 2])
-        num_nodes = self.schema.num_entities * (1 + bool(self.schema.is_literal.any()))
-        return PathIndex(edges, num_nodes, self.schema.num_relations)
+        return PathIndex(edges, self.num_nodes, self.schema.num_relations)
 
     @functools.cached_property
     def holdings(self) -> scipy.sparse.csr_array:

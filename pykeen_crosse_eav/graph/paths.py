@@ -15,6 +15,17 @@ from .index import FactIndex
 SMOOTHING = 5
 
 
+def index_edges(edges: Tensor, num_nodes: int, stop: int) -> tuple[Neighbours, Fans]:
+    """Sort ``(n, 3)`` edges, each a start below ``num_nodes``, a label below ``stop`` and an end, in both ways."""
+    starts, labels, ends = edges.T
+    by_end = FactIndex(starts, ends, labels, num_nodes)
+    by_label = FactIndex(starts, labels, ends, num_nodes)
+    keys, sizes = (by_label.seconds.rows() * stop + by_label.seconds.items).unique_consecutive(return_counts=True)
+    fan_offsets = offsets_of((keys // stop).bincount(minlength=num_nodes))
+    fans = Fans(keys % stop, fan_offsets, by_label.answers, offsets_of(sizes))
+    return Neighbours(*by_end.seconds, by_end.answers), fans
+
+
 class PathIndex:
     """The edges of a graph, and its rules.
 
@@ -28,13 +39,7 @@ class PathIndex:
         heads, relations, tails = triples[triples[:, 0] != triples[:, 2]].T
         starts, ends = torch.cat([heads, tails]), torch.cat([tails, heads])
         labels = torch.cat([2 * relations, 2 * relations + 1])
-        by_end, by_label = FactIndex(starts, ends, labels, num_nodes), FactIndex(starts, labels, ends, num_nodes)
-        self.neighbours = Neighbours(*by_end.seconds, by_end.answers)
-        keys, sizes = (by_label.seconds.rows() * self.stop + by_label.seconds.items).unique_consecutive(
-            return_counts=True
-        )
-        fan_offsets = offsets_of((keys // self.stop).bincount(minlength=num_nodes))
-        self.fans = Fans(keys % self.stop, fan_offsets, by_label.answers, offsets_of(sizes))
+        self.neighbours, self.fans = index_edges(torch.stack([starts, labels, ends]).T, num_nodes, self.stop)
 
     @functools.cached_property
     def degrees(self) -> Tensor:
@@ -56,19 +61,20 @@ class PathIndex:
         """The number of nodes that have an edge of each label."""
         return self.fans.labels.bincount(minlength=self.stop)
 
-    def _fans_of(self, nodes: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    def fans_of(self, nodes: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the range of fans of ``(b,)`` nodes and labels. It holds one fan or none."""
         return equal_ranges(Segments(self.fans.labels, self.fans.offsets), nodes, labels)
 
     def ends_of(self, nodes: Tensor, labels: Tensor) -> Known:
         """Return where the edges of ``(b,)`` nodes and labels lead."""
-        first, last = self._fans_of(nodes, labels)
+        first, last = self.fans_of(nodes, labels)
         return Known(self.fans.ends, self.fans.starts[first], self.fans.starts[last])
 
     @functools.cached_property
     def tokens(self) -> Tensor:
         """For each edge of the fans, the fan of its twin: that lists all who have this label to this end."""
         labels = Segments(self.fans.ends, self.fans.starts).spread(self.fans.labels)
-        return self._fans_of(self.fans.ends, labels ^ 1)[0].clone()
+        return self.fans_of(self.fans.ends, labels ^ 1)[0].clone()
 
     def between(self, heads: Tensor, tails: Tensor, limit: int = 2**62) -> Paths:
         """List the paths between ``(b,)`` pairs of nodes."""

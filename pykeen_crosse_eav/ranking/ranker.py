@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from ..evidence.catalogue import saved_source
 from ..evidence.embedding import score_candidates
 from ..evidence.source import Knowledge, Source
+from ..graph.guests import GuestGraph
 from ..graph.queries import LINK_TASK, RELATION_TASK, TASKS, VALUE_TASK, Queries
 from .combiner import BLIND, FINAL, Combiner
 from .learning import fit_combiner, members_blind_to
@@ -77,6 +78,20 @@ class Ranker(nn.Module):
             source.adopt(self.sources[source.name])
         return Ranker(knowledge, sources, self.combiners, self.normalises)
 
+    def serves_guests(self, task: str) -> bool:
+        """Tell whether a task can be scored without the embedding, which has no vectors for guests."""
+        if task not in self.combiners:
+            return False
+        combiner = self.combiners[task]
+        slopes = combiner.slopes[BLIND, 0] * combiner.uses[BLIND, 0, : len(combiner.linear)]
+        weighed = {name.split(".")[0] for name, slope in zip(combiner.linear, slopes, strict=True) if slope}
+        return bool(weighed) and not any(self.sources[name].memorises for name in weighed)
+
+    def hosting(self, guests: GuestGraph) -> "Ranker":
+        """Return a ranker with the same weights and counts, which scores guests by the member ``BLIND``."""
+        sources = [source.hosting(guests) for source in self.sources.values()]
+        return Ranker(self.knowledge._replace(graph=guests), sources, self.combiners, self.normalises)
+
     @property
     def description(self) -> dict[str, Any]:
         """The JSON data that :meth:`from_description` makes the ranker of, but for its state."""
@@ -110,7 +125,7 @@ class Ranker(nn.Module):
         used = {name.split(".")[0] for name in combiner.linear + combiner.listed}
         sources = [source for name, source in self.sources.items() if name in used]
         measured = (measure if combiner.listed else measure_everywhere)(sources, queries)
-        members = torch.full((len(queries),), BLIND if queries.hides else FINAL)
+        members = torch.full((len(queries),), BLIND if queries.hides or queries.graph.has_guests else FINAL)
         return combiner.score(measured, queries.labels, members_blind_to(queries) if cross_fitted else members)
 
 

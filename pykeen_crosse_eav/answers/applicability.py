@@ -1,0 +1,139 @@
+"""Tell a gap from a blank that is meant: learn from an entity's other facts whether a relation applies to it."""
+
+import enum
+import functools
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+import torch
+from torch import Tensor
+
+from ..graph.graph import Graph, incidence
+from ..graph.guests import edges_of
+from .presence import Learner, Traits, Tree
+from .roles import Kind, Roles, role_matrix
+
+#: A relation applies where it is present at least this share as often as it is around its typical holder.
+_OF_TYPICAL = 0.2
+#: Where fewer than this share of the entities have a relation, and this share of them one value, it is a flag.
+_SPARSE = 0.1
+_DOMINANT = 0.8
+
+
+class Verdict(enum.IntEnum):
+    """What becomes of a blank."""
+
+    FILLED = 0
+    #: It is a gap, and no answer is probable enough. Each gap is this until it is filled.
+    UNSURE = 1
+    NOT_APPLICABLE = 2
+    FLAG = 3
+    TOO_FEW = 4
+    NO_EVIDENCE = 5
+    CLOSED = 6
+
+
+class Profiles(NamedTuple):
+    """Some entities, as whether a relation applies to them is judged."""
+
+    roles: scipy.sparse.csr_array
+    traits: Traits
+    #: Which of them have any known fact.
+    is_described: np.ndarray
+
+
+class _Scope(NamedTuple):
+    """The entities that a relation applies to."""
+
+    kind: Kind
+    tree: Tree
+    least_rate: float
+    #: What becomes of their blanks.
+    verdict: Verdict
+
+
+class Applicability:
+    """Learns from known and held-out facts alike: a held-out cell is no blank."""
+
+    def __init__(self, graph: Graph, held_out: Tensor | None) -> None:
+        self.schema = schema = graph.schema
+        self._facts = graph.triples if held_out is None else torch.cat([graph.triples, held_out])
+        self.edges = edges_of(self._facts, schema)
+        self.roles = Roles(self.edges, schema.num_entities, schema.num_relations)
+        # The roles are the first traits. The others are those pairs of a role and an end that several entities share.
+        keys, counts = np.unique(self._keys(self.edges).numpy(), return_counts=True)
+        self._shared = torch.from_numpy(keys[counts > 1])
+        self._role_of = np.concatenate([np.arange(2 * schema.num_relations), keys[counts > 1] // schema.num_entities])
+        self._scopes: dict[int, _Scope] = {}
+
+    def _keys(self, edges: Tensor) -> Tensor:
+        return edges[:, 1] * self.schema.num_entities + edges[:, 2]
+
+    def describe(self, edges: Tensor, count: int) -> Profiles:
+        """Describe ``count`` entities by their ``(n, 3)`` edges. An end of -1 is a value that was never seen."""
+        roles = role_matrix(edges, count, self.schema.num_relations)
+        edges = edges[edges[:, 2] >= 0]
+        keys = self._keys(edges)
+        places = torch.searchsorted(self._shared, keys)
+        is_shared = torch.nn.functional.pad(self._shared, (0, 1), value=-1)[places] == keys
+        pairs = incidence(edges[is_shared, 0], places[is_shared], (count, len(self._shared)))
+        traits = Traits(scipy.sparse.hstack([roles, pairs], format="csr"))
+        return Profiles(roles, traits, edges[:, 0].bincount(minlength=count).numpy() > 0)
+
+    @functools.cached_property
+    def entities(self) -> Profiles:
+        """The graph's own entities."""
+        return self.describe(self.edges, self.schema.num_entities)
+
+    @functools.cached_property
+    def _commonest(self) -> np.ndarray:
+        """For each relation, the number of facts with its commonest tail."""
+        keys, counts = np.unique(self._keys(self._facts).numpy(), return_counts=True)
+        commonest = np.zeros(self.schema.num_relations, dtype=np.int64)
+        np.maximum.at(commonest, keys // self.schema.num_entities, counts)
+        return commonest
+
+    def _verdict(self, relation: int, num_holders: int, num_blanks: int) -> Verdict:
+        """Tell what becomes of the blanks of the entities that a relation applies to."""
+        share = self._commonest[relation] / max(1, int((self._facts[:, 1] == relation).sum()))
+        is_sparse = num_holders < _SPARSE * (num_holders + num_blanks)
+        if num_holders > 1 and share == 1:
+            return Verdict.FLAG
+        if num_holders**2 < num_blanks:  # Each cell would have to speak for more blanks than there are cells.
+            return Verdict.TOO_FEW
+        return Verdict.FLAG if is_sparse and share >= _DOMINANT else Verdict.UNSURE
+
+    def _learn(self, relation: int) -> _Scope:
+        kind = self.roles.kind_of(relation)
+        holders = self.roles.holders_of(relation)
+        is_present = np.zeros(self.schema.num_entities, dtype=bool)
+        is_present[holders] = True
+        alike = np.flatnonzero(kind.includes(self.roles.matrix))
+        traits = self.entities.traits
+        tree = Learner(traits, self._role_of, self._role_of // 2 != relation, is_present).learn(alike)
+        rates = tree.rates(traits, alike)
+        of_holders = rates[is_present[alike]]
+        least_rate = _OF_TYPICAL * float(np.median(of_holders)) if len(of_holders) else np.inf
+        num_blanks = np.count_nonzero(rates[~is_present[alike]] >= least_rate)
+        return _Scope(kind, tree, least_rate, self._verdict(relation, len(holders), int(num_blanks)))
+
+    def _scope(self, relation: int) -> _Scope:
+        if relation not in self._scopes:
+            self._scopes[relation] = self._learn(relation)
+        return self._scopes[relation]
+
+    def is_fillable(self, relation: int) -> bool:
+        """Tell whether a relation can be filled at all."""
+        return self._scope(relation).verdict == Verdict.UNSURE
+
+    def judge(self, relation: int, profiles: Profiles, rows: np.ndarray) -> np.ndarray:
+        """Return the :class:`Verdict` on the blanks that these rows have for a relation. A gap is ``UNSURE``."""
+        scope = self._scope(relation)
+        verdicts = np.full(len(rows), scope.verdict)
+        if scope.verdict == Verdict.UNSURE:
+            is_alike = scope.kind.includes(profiles.roles[rows])
+            is_usual = scope.tree.rates(profiles.traits, rows) >= scope.least_rate
+            verdicts[~(is_alike & is_usual)] = Verdict.NOT_APPLICABLE
+            verdicts[~profiles.is_described[rows]] = Verdict.NO_EVIDENCE
+        return verdicts

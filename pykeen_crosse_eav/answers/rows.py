@@ -1,0 +1,214 @@
+"""Answer the rows of a table, by id, from the cells that they have now."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+from ..graph.guests import GuestGraph, edges_of, facts_of
+from ..graph.queries import HEAD, LINK_TASK, RELATION, TAIL, VALUE_TASK
+from ..io.account import counted
+from ..kernels.segments import Segments, offsets_of
+from ..ranking.model import RankedModel
+from ..ranking.scoring import Scorer
+from .applicability import Applicability, Verdict
+from .completion import MAX_ADDED, Answerer, Answers
+
+#: Stands for a value that training never saw, and for the entity of a row that has no known key.
+UNKNOWN = -1
+
+
+class Column(NamedTuple):
+    """A column's cells: the place of each row's among the distinct ones, and the sorted tails in those."""
+
+    codes: np.ndarray
+    cells: Segments
+
+
+class Filled(NamedTuple):
+    """The answers for one column. Their ``rows`` are the distinct rows of the table."""
+
+    answers: Answers
+    #: For each distinct row, whether its cell is blank, and if so the :class:`Verdict` on it.
+    is_blank: np.ndarray
+    verdicts: np.ndarray
+
+
+def places_by_row(rows: Tensor, count: int) -> Segments:
+    """List, for each of ``count`` rows, the places at which ``(n,)`` numbers name it."""
+    return Segments(rows.argsort(stable=True), offsets_of(rows.bincount(minlength=count)))
+
+
+class DistinctRows:
+    """The distinct rows of a table, in an order that does not depend on the table's."""
+
+    def __init__(self, entities: np.ndarray, columns: Mapping[int, Column]) -> None:
+        """``entities`` has that of each row's key, and ``columns`` are by the id of their relation."""
+        self.relations = sorted(columns)
+        rows = np.column_stack([entities, *(columns[relation].codes for relation in self.relations)])
+        distinct, copies = np.unique(rows, axis=0, return_inverse=True)
+        #: Each of the table's rows as a place among the distinct ones.
+        self.copies = copies.ravel()
+        self.entities, *codes = torch.from_numpy(distinct.T.copy())
+        #: For each relation, the tails in each distinct row.
+        self.cells = {r: columns[r].cells.select(own) for r, own in zip(self.relations, codes, strict=True)}
+        #: The ``(n, 3)`` edges that the cells give the distinct rows.
+        self.cell_edges = torch.cat(
+            [
+                torch.stack([own.rows(), torch.full_like(own.items, 2 * relation), own.items], dim=1)
+                for relation, own in self.cells.items()
+            ]
+        )
+
+    def __len__(self) -> int:
+        return len(self.entities)
+
+    def count_unseen(self, relation: int) -> int:
+        """Count the table's cells of a relation that hold a value which training never saw."""
+        cells = self.cells[relation]
+        return int(np.isin(self.copies, cells.rows()[cells.items == UNKNOWN].numpy()).sum())
+
+    def _inherited(self, edges: Tensor) -> Tensor:
+        """Give each row those of a graph's edges that start at its entity."""
+        rows = (self.entities != UNKNOWN).nonzero()[:, 0]
+        count = int(self.entities.max()) + 1
+        edges = edges[edges[:, 0] < count]
+        places = places_by_row(edges[:, 0], count).select(self.entities[rows])
+        return torch.column_stack([places.spread(rows), edges[places.items, 1:]])
+
+    def _has_column(self, edges: Tensor) -> Tensor:
+        return torch.isin(edges[:, 1], 2 * torch.tensor(self.relations))
+
+    def edges(self, of_graph: Tensor) -> Tensor:
+        """Return the rows' edges: their cells, and what a graph knows of their entities beside the table's columns."""
+        return torch.cat([self.cell_edges, self._inherited(of_graph[~self._has_column(of_graph)])])
+
+    def match(self, of_graph: Tensor) -> Tensor:
+        """Flag the rows whose cells hold just what a graph's edges say of their entity."""
+        both = torch.cat([self.cell_edges, self._inherited(of_graph[self._has_column(of_graph)])]).numpy()
+        both[:, 2] -= UNKNOWN
+        sizes = both.max(axis=0, initial=0) + 1
+        keys, counts = np.unique(np.ravel_multi_index(tuple(both.T), sizes), return_counts=True)
+        is_same = self.entities != UNKNOWN
+        is_same[np.unravel_index(keys[counts == 1], sizes)[0].copy()] = False
+        return is_same
+
+
+class _Voice(NamedTuple):
+    """Who answers for some rows, and the id under which it knows each distinct row, or ``UNKNOWN``."""
+
+    answerer: Answerer
+    ids: Tensor
+
+
+@dataclasses.dataclass
+class RowAnswerer:
+    """A row that is as the model knows it is asked as its entity. Any other is a guest, or else is folded in."""
+
+    answerer: Answerer
+    applicability: Applicability
+    #: Makes an answerer that knows ``(n, 3)`` further facts about so many new entities. None if the model cannot.
+    fold_in: Callable[[Tensor, int], Answerer] | None
+
+    def _serves_guests(self, relation: int) -> bool:
+        scorer = self.answerer.scorer
+        task = LINK_TASK if scorer.schema.attribute_of[relation] < 0 else VALUE_TASK
+        model = scorer.model
+        return isinstance(model, RankedModel) and model.graph is scorer.graph and model.ranker.serves_guests(task)
+
+    def _hosted(self, edges: Tensor, count: int) -> tuple[Answerer, int]:
+        scorer = self.answerer.scorer
+        guests = GuestGraph(scorer.graph, edges, count)
+        assert isinstance(scorer.model, RankedModel)
+        model = RankedModel(scorer.model.ranker.hosting(guests), predict_with_sigmoid=scorer.model.predict_with_sigmoid)
+        return Answerer(Scorer(model, guests, scorer.single), self.answerer.calibration), guests.first
+
+    def _folded_in(self, edges: Tensor, count: int) -> tuple[Answerer, int]:
+        if self.fold_in is None:
+            raise InputError(
+                "A stock model without evidence cannot answer a row that is new, edited or without a key, and there "
+                f"are gaps in {counted(count, 'such row')}. Give it the evidence: Predictor.from_result(result, dataset)."
+            )
+        first = self.answerer.schema.num_entities
+        return self.fold_in(facts_of(edges + torch.tensor([first, 0, 0])), count), first
+
+    def _newcomers(self, edges: Tensor, is_new: Tensor, as_guests: bool) -> _Voice:
+        """Make the flagged rows known, by their edges."""
+        ids = is_new.cumsum(0) - 1
+        edges = edges[is_new[edges[:, 0]] & (edges[:, 2] != UNKNOWN)]
+        edges[:, 0] = ids[edges[:, 0]]
+        answerer, first = (self._hosted if as_guests else self._folded_in)(edges, int(is_new.sum()))
+        return _Voice(answerer, torch.where(is_new, first + ids, UNKNOWN))
+
+    def _voices(self, rows: DistinctRows, asked: Mapping[int, Tensor]) -> dict[int, list[_Voice]]:
+        """Return who answers for each relation, which is asked of the flagged rows."""
+        graph = self.answerer.scorer.graph
+        known = edges_of(graph.triples, graph.schema)
+        voices = {}
+        for as_guests in (True, False):
+            relations = [relation for relation in asked if self._serves_guests(relation) == as_guests]
+            if not relations:
+                continue
+            is_same = rows.match(known)
+            if not as_guests and self.fold_in is None:  # At least the table that it was trained on can be filled.
+                is_same |= rows.match(self.applicability.edges)
+            own = [_Voice(self.answerer, rows.entities.where(is_same, UNKNOWN))]
+            is_new = torch.stack([asked[relation] for relation in relations]).any(dim=0) & ~is_same
+            if is_new.any():
+                own.append(self._newcomers(rows.edges(known), is_new, as_guests))
+            voices |= dict.fromkeys(relations, own)
+        return voices
+
+    def _room(self, relation: int) -> int:
+        """Return how many answers a cell may gain. One, and only if blank, where no entity has ever had two."""
+        scorer = self.answerer.scorer
+        if scorer.schema.attribute_of[relation] >= 0:
+            return 1 if scorer.is_single(relation) else MAX_ADDED
+        heads = scorer.graph.links[scorer.graph.links[:, RELATION] == relation, HEAD]
+        return 1 if scorer.is_single(relation) or len(heads.unique()) == len(heads) else MAX_ADDED
+
+    def _ask(self, voice: _Voice, rows: DistinctRows, places: Tensor, relation: int, least: float) -> Iterator[Answers]:
+        schema = self.answerer.schema
+        places = places[voice.ids[places] != UNKNOWN]
+        room = self._room(relation)
+        for scored in voice.answerer.score_tails(voice.ids[places], relation):
+            scored = scored._replace(rows=places[scored.rows])
+            if schema.attribute_of[relation] < 0 and voice.answerer is not self.answerer:
+                # A row is no link to what it was in training, nor to another that was folded in.
+                is_itself = scored.candidates == rows.entities[scored.rows, None]
+                scored.scores.masked_fill_(is_itself | (scored.candidates >= schema.num_entities), -torch.inf)
+            answers = voice.answerer.additions(scored, room, least)
+            cells = rows.cells[relation].select(answers.rows)
+            is_there = cells.rows()[cells.items == cells.spread(answers.triples[:, TAIL])]
+            yield answers.take(~torch.isin(torch.arange(len(answers.rows)), is_there))
+
+    def fill(self, rows: DistinctRows, relations: list[int], least: float, append: bool) -> dict[int, Filled]:
+        """Return the answers of at least this probability for the gaps of some columns.
+
+        :param append: also those for the lists that hold something.
+        """
+        profiles = self.applicability.describe(rows.edges(self.applicability.edges), len(rows))
+        filled = {}
+        asked = {}
+        for relation in relations:
+            cells = rows.cells[relation]
+            is_blank = (cells.lengths == 0).numpy()
+            verdicts = np.full(len(rows), Verdict.FILLED)
+            if is_blank.any():
+                verdicts[is_blank] = self.applicability.judge(relation, profiles, np.flatnonzero(is_blank))
+            filled[relation] = Filled(Answers.join([]), is_blank, verdicts)
+            is_asked = torch.from_numpy(verdicts == Verdict.UNSURE)
+            if append and self._room(relation) > 1 and self.applicability.is_fillable(relation):
+                is_asked |= cells.keep(cells.items != UNKNOWN).lengths > 0
+            if is_asked.any():
+                asked[relation] = is_asked
+        for relation, voices in self._voices(rows, asked).items():
+            places = asked[relation].nonzero()[:, 0]
+            answers = Answers.join(part for own in voices for part in self._ask(own, rows, places, relation, least))
+            filled[relation].verdicts[answers.rows.numpy()] = Verdict.FILLED
+            filled[relation] = filled[relation]._replace(answers=answers)
+        return filled
