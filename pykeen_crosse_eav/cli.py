@@ -3,6 +3,7 @@
 import json
 import logging
 import pathlib
+import sys
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -19,17 +20,48 @@ if TYPE_CHECKING:
 
 _PATH = click.Path(path_type=pathlib.Path)
 Command = Callable[..., Any]
+#: torch reports a lack of memory as a RuntimeError with one of these phrases.
+_NO_MEMORY = ("can't allocate memory", "not enough memory", "out of memory", "std::bad_alloc")
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    is_torchs = isinstance(error, RuntimeError) and any(words in str(error) for words in _NO_MEMORY)
+    return is_torchs or isinstance(error, MemoryError)
+
+
+def _with_single_columns(arguments: list[str]) -> list[str]:
+    """Repeat ``--columns`` before each of its two or three values. Click wants a fixed number of them."""
+    result: list[str] = []
+    taken = None
+    for argument in arguments:
+        if argument == "--columns" or argument.startswith("--columns="):
+            taken = int("=" in argument)
+        elif taken == 0:
+            taken = 1
+        elif taken in (1, 2) and not argument.startswith("-"):
+            result.append("--columns")
+            taken += 1
+        else:
+            taken = None
+        result.append(argument)
+    return result
 
 
 class _Group(click.Group):
+    def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
+        return super().parse_args(context, _with_single_columns(arguments))
+
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
         except BrokenPipeError:
             raise
         except Exception as error:
+            if _is_out_of_memory(error):
+                advice = "Free some, raise the process's limit, or use less data or a smaller model."
+                raise click.ClickException(printable(f"Out of memory. {advice}\n{error}".strip())) from error
             diverged = type(error).__name__ == "NonFiniteLossError"  # By name: importing PyKEEN takes seconds.
-            if diverged or isinstance(error, InputError | NaNScoreError | OSError | MemoryError):
+            if diverged or isinstance(error, InputError | NaNScoreError | OSError):
                 raise click.ClickException(printable(str(error))) from error
             raise
 
@@ -56,24 +88,40 @@ _file_options = _options(
     click.option("--separator", help="The character between columns, where it is ambiguous."),
     click.option("--encoding", default="utf-8", help="The encoding of text files."),
 )
+_header = click.option("--header/--no-header", default=None, help="Whether the triples have a header, or the table.")
+_worksheet = click.option("--worksheet", help="The worksheet in an xlsx file: the table's, or else the triples'.")
+_triples_options = _options(
+    click.option(
+        "--columns",
+        multiple=True,
+        metavar="HEAD [RELATION] TAIL",
+        help="The columns of the triples, or the two of an edge list: names, or places from 0.",
+    ),
+    _header,
+    _worksheet,
+    click.option("--language", help="The one to read where RDF gives a value in several.  [default: the commonest]"),
+    _file_options,
+)
 _data_options = _options(
     click.argument("triples", type=_PATH, required=False),
-    click.option("--table", type=_PATH, help="A row for each entity and a column for each attribute."),
+    click.option("--table", type=_PATH, multiple=True, help="A row for each entity and a column for each attribute."),
     click.option("--validation", type=_PATH, help="Ready-made validation triples."),
     click.option("--testing", type=_PATH, help="Ready-made test triples."),
     click.option("--attribute", "-a", "attributes", multiple=True, help="An attribute (repeatable), 'auto' or 'none'."),
     click.option("--reference", "references", multiple=True, help="A column whose cells name entities (repeatable)."),
     click.option("--names", type=_PATH, help="Two columns: labels and their display names."),
     click.option("--key", help="The table's column that names the entities."),
-    click.option("--columns", nargs=3, help="The head, relation and tail columns: names, or places from 0."),
-    click.option("--header/--no-header", default=None, help="Whether the triples have a header."),
-    click.option("--worksheet", help="The table's worksheet in an xlsx file."),
+    click.option("--missing", multiple=True, help="A word that marks a gap in the table (repeatable), or 'none'."),
+    click.option("--list", "lists", multiple=True, help="A column whose cells are lists (repeatable), or 'none'."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where it is ambiguous."),
     click.option("--dayfirst/--monthfirst", default=None, help="The order in dates, where it is ambiguous."),
     click.option("--merge-case/--keep-case", default=True, help="Treat 'French' and 'french' as one value."),
-    _file_options,
+    _triples_options,
     click.option("--model", help="KGEEAV, KREAR or FastCrossE.  [default: KGEEAV]"),
     click.option("--preset", help="A paper's model: krear-transe, krear-transr, kgeeav-transe, kgeeav-transr, crosse."),
+    click.option(
+        "--evidence/--no-evidence", default=None, help="Weigh more than the embedding.  [default: unless a preset]"
+    ),
     click.option("--epochs", type=click.IntRange(1), help="The most epochs to train for."),
     click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Fixes the split and the training."),
     click.option("--device", default="cpu", help="cpu, or cuda."),
@@ -104,13 +152,14 @@ def _as_table(frame: "pd.DataFrame") -> str:
     return tabulate(cells.to_numpy().tolist(), list(frame.columns), disable_numparse=True, colalign=alignment) + "\n"
 
 
-def _writer(output: pathlib.Path | None, form: str | None, overwrite: bool) -> Callable[["pd.DataFrame"], None]:
+def _writer(options: dict[str, Any]) -> Callable[["pd.DataFrame"], None]:
     """Check the destination before the work, and return a function that writes to it."""
-    from .exporting import render
     from .io.files import check_free, write_atomically
+    from .io.rendering import render
 
+    output, form = options["output"], options["form"]
     if output is not None:
-        check_free(output, overwrite)
+        check_free(output, options["overwrite"])
         form = form or {".csv": "csv", ".tsv": "tsv", ".json": "json", ".txt": "table"}.get(output.suffix.lower())
         if form is None:
             raise InputError(f"The suffix of {output} is none of csv, tsv, json and txt. Name a --format.")
@@ -127,33 +176,54 @@ def _writer(output: pathlib.Path | None, form: str | None, overwrite: bool) -> C
     return write
 
 
+def _listed(words: tuple[str, ...]) -> list[str] | None:
+    """Return a repeatable option as an argument: None if it is absent, and an empty list for ``none``."""
+    return [] if words == ("none",) else list(words) or None
+
+
+def _settle_columns(options: dict[str, Any], file: str) -> None:
+    """Turn ``--columns`` into an argument. A third value is the file of triples, if that is named nowhere else."""
+    columns = list(options["columns"])
+    if len(columns) == 3 and options[file] is None:
+        options[file] = pathlib.Path(columns.pop())
+    if len(columns) not in (0, 2, 3):
+        raise click.UsageError("--columns takes the head, relation and tail columns, or the two of an edge list.")
+    options["columns"] = (list(map(int, columns)) if all(map(str.isdecimal, columns)) else columns) or None
+
+
 def _read(options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Read the dataset that the options name, and return it with the arguments for training."""
-    if options["triples"] is None and options["table"] is None:
+    _settle_columns(options, "triples")
+    if options["triples"] is None and not options["table"]:
         raise click.UsageError("Name a file of triples, a --table, or both.")
-    training = {
-        name: value for name in ("model", "preset", "epochs", "device") if (value := options.pop(name)) is not None
-    }
-    named, columns = list(options.pop("attributes")), options.pop("columns")
-    attributes = "auto" if named == ["auto"] else [] if named == ["none"] else named or None
-    if columns and all(column.isdigit() for column in columns):
-        columns = [int(column) for column in columns]
-    dataset = eav.read_dataset(**options, attributes=attributes, columns=columns, quiet=True)
+    names = ("model", "preset", "evidence", "epochs", "device")
+    training = {name: value for name in names if (value := options.pop(name)) is not None}
+    reading = options | {name: _listed(options[name]) for name in ("attributes", "missing", "lists")}
+    if reading["attributes"] == ["auto"]:
+        reading["attributes"] = "auto"
+    reading["table"] = options["table"] or None
+    dataset = eav.read_dataset(**reading, quiet=True)
     _say(str(dataset.account))
     return dataset, training | {"seed": options["seed"]}
 
 
 def _fit(dataset: Any, **arguments: Any) -> Any:
+    """Train with progress bars on a terminal, and elsewhere with a few plain lines."""
     from .training.presets import merged
+    from .training.progress import PlainProgress
 
     bars = {"training_kwargs": {"use_tqdm_batch": False}, "evaluation_kwargs": {"tqdm_kwargs": {"leave": False}}}
-    return eav.fit(dataset, **merged(bars, arguments))
+    arguments = merged(bars, arguments)
+    if not sys.stderr.isatty():
+        arguments = merged({"use_tqdm": False, "training_kwargs": {"callbacks": PlainProgress(_say)}}, arguments)
+    return eav.fit(dataset, **arguments)
 
 
-def _print_report(report: Any) -> None:
-    click.echo("\n" + _as_table(report.headlines), nl=False)
+def _print_report(report: Any, measured_on: str) -> None:
+    part = "validation" if measured_on == "validation" else "test"
+    click.echo(f"\nOn the {part} facts:\n\n" + _as_table(report.headlines), nl=False)
     if len(report.attributes):
-        click.echo("\n" + _as_table(report.attributes), nl=False)
+        click.echo("\n" + _as_table(report.attributes.rename(columns={"test facts": f"{part} facts"})), nl=False)
 
 
 @main.command()
@@ -163,10 +233,11 @@ def demo() -> None:
 
     _say("Training on People, a synthetic graph. The first run also compiles the kernels.")
     predictor = _fit(eav.People(1000), epochs=12)
-    _print_report(Report(predictor))
-    filled = predictor.complete().drop_duplicates("relation").head(5)
+    _print_report(Report(predictor), predictor.measured_on)
+    filled = predictor.complete(quiet=True).drop_duplicates("relation").head(5)
     click.echo("\nSome missing values:\n\n" + _as_table(filled))
-    click.echo(predictor.explain(*filled.iloc[0, :3], paths=3))
+    explanations = [predictor.explain(*fact, paths=3) for fact in filled.iloc[:, :3].itertuples(index=False)]
+    click.echo(max(explanations, key=lambda why: bool(why.paths)))
 
 
 @main.command()
@@ -216,7 +287,7 @@ def train(
     with write_atomically(output / "report.html") as draft:
         draft.write_text(page, encoding="utf-8")
     _say(f"Saved the model to {output}, with {output / 'report.html'}.")
-    _print_report(report)
+    _print_report(report, predictor.measured_on)
 
 
 def _read_settings(path: pathlib.Path) -> dict[str, Any]:
@@ -229,44 +300,47 @@ def _read_settings(path: pathlib.Path) -> dict[str, Any]:
     return settings
 
 
-def _read_facts(path: pathlib.Path, separator: str | None, encoding: str) -> "pd.DataFrame":
+def _read_facts(options: dict[str, Any]) -> "pd.DataFrame | None":
+    """Read the ``facts`` that the options name, if they do, as ``train`` reads triples."""
     from .io.account import Account
-    from .io.triples import read_triples
+    from .io.parts import read_parts
+    from .io.rdf import LABEL
 
+    if options["facts"] is None:
+        return None
     account = Account()
-    facts = read_triples(path, account, separator=separator, encoding=encoding)
+    reading = {name: options[name] for name in ("columns", "header", "worksheet", "separator", "encoding")}
+    facts, _ = read_parts([options["facts"], None, None], account, options["language"], **reading)
+    if (is_name := facts["relation"] == LABEL).any():
+        account.append("Passed over rdfs:label, which gives display names and no facts.")
     _say(str(account))
-    return facts
+    return facts[~is_name]
 
 
 @main.command()
 @_model
 @click.argument("facts", type=_PATH, required=False)
 @click.option("--by-attribute", is_flag=True, help="With FACTS: a row for each attribute.")
-@_file_options
+@_triples_options
 @_output_options
-def evaluate(
-    model: pathlib.Path,
-    facts: pathlib.Path | None,
-    by_attribute: bool,
-    separator: str | None,
-    encoding: str,
-    **out: Any,
-) -> None:
+def evaluate(model: pathlib.Path, by_attribute: bool, **options: Any) -> None:
     """Rank FACTS that MODEL was not trained on. Without them, show the metrics from its training."""
     import pandas as pd
 
-    if by_attribute and facts is None:
+    _settle_columns(options, "facts")
+    if by_attribute and options["facts"] is None:
         raise click.UsageError("--by-attribute needs FACTS. The table from training is in the model's report.html.")
-    write = _writer(**out)
+    write = _writer(options)
     predictor = eav.load(model)
     metrics = predictor.metrics
-    if facts is not None:
-        results = predictor.evaluate(_read_facts(facts, separator, encoding))
+    if (facts := _read_facts(options)) is not None:
+        results = predictor.evaluate(facts)
         if by_attribute:
             write(results.by_attribute().reset_index())
             return
         metrics = results.to_flat_dict()
+    elif predictor.measured_on == "validation":
+        _say("These are validation figures: the model was trained without a test part.")
     rows: dict[tuple[str, ...], dict[str, float]] = {}
     for name, value in metrics.items():
         *group, metric = name.split(".")
@@ -289,19 +363,19 @@ def evaluate(
 @click.option("--include-known", is_flag=True, help="List the known facts too.")
 @click.option("--facts", type=_PATH, help="Further triples, which may describe new entities.")
 @_why
-@_file_options
+@_triples_options
 @_output_options
 def predict(
-    model: pathlib.Path, k: int, candidates: tuple[str, ...], include_known: bool, facts: pathlib.Path | None,
-    why: bool, separator: str | None, encoding: str, **rest: Any,
-) -> None:  # fmt: skip
+    model: pathlib.Path, k: int, candidates: tuple[str, ...], include_known: bool, why: bool, **options: Any
+) -> None:
     """Give MODEL's best answers to a query."""
-    query = [rest.pop(name) for name in ("head", "relation", "tail")]
+    query = [options[name] for name in ("head", "relation", "tail")]
     if sum(map(bool, query)) != 2:
         raise click.UsageError("Give exactly two of --head, --relation and --tail.")
-    write = _writer(**rest)
+    _settle_columns(options, "facts")
+    write = _writer(options)
     parts = [labels[0] if len(labels) == 1 else labels or None for labels in query]
-    further = None if facts is None else _read_facts(facts, separator, encoding)
+    further = _read_facts(options)
     write(
         eav.load(model).predict(
             *parts, k=k, candidates=candidates or None, include_known=include_known, facts=further, why=why
@@ -309,40 +383,66 @@ def predict(
     )
 
 
+def _fill_table(model: pathlib.Path, table: pathlib.Path, asked: dict[str, Any], options: dict[str, Any]) -> None:
+    """Give the table back: in its own format, as the ``--format`` csv or tsv, or else as any other answer."""
+    from .io.files import check_free, write_atomically
+    from .io.sheets import suffix_of
+    from .io.writing import filled_bytes
+
+    output, form = options["output"], options["form"]
+    asked = asked | {name: options[name] for name in ("header", "worksheet", "separator", "encoding")}
+    if form in ("csv", "tsv"):
+        if output is not None:
+            check_free(output, options["overwrite"])
+        predictor = eav.load(model)
+        found = predictor.find_fills(table, **asked)
+        declaration = predictor.labels.declaration
+        content = filled_bytes(table, found.table, found.fills, declaration, form, encoding=options["encoding"])
+        _say(str(found.account))
+        if output is None:
+            click.echo(content, nl=False)
+            return
+        with write_atomically(output) as draft:
+            draft.write_bytes(content)
+    elif output is None or form is not None or suffix_of(output) == ".json" != suffix_of(table):
+        write = _writer(options)
+        write(eav.load(model).fill_table(table, **asked))
+        return
+    else:
+        eav.load(model).fill_table(table, output, overwrite=options["overwrite"], **asked)
+    _say(f"Wrote {output}.")
+
+
 @main.command()
 @_model
 @click.option("--min-probability", "-p", type=click.FloatRange(0, 1), default=0.5)
 @click.option("--relation", "relations", multiple=True, help="Fill only this attribute or link (repeatable).")
-@click.option("--table", type=_PATH, help="Your table, to get it back with its gaps filled and marked.")
-@click.option("--worksheet", help="The table's worksheet in an xlsx file.")
+@click.option("--table", type=_PATH, multiple=True, help="Your table, to get it back with its gaps filled and marked.")
+@click.option("--append", is_flag=True, help="With --table: also add values to the lists that hold some.")
 @click.option("--doubts", type=click.IntRange(1), help="List so many of the most doubtful known facts instead.")
 @_why
+@_header
+@_worksheet
 @_file_options
 @_output_options
 def complete(
-    model: pathlib.Path, min_probability: float, relations: tuple[str, ...], table: pathlib.Path | None,
-    doubts: int | None, why: bool, worksheet: str | None, separator: str | None, encoding: str, **out: Any,
+    model: pathlib.Path, min_probability: float, relations: tuple[str, ...], table: tuple[pathlib.Path, ...],
+    append: bool, doubts: int | None, why: bool, **options: Any,
 ) -> None:  # fmt: skip
     """List the missing facts that MODEL finds probable, or fill them into your --table."""
-    if (table and (doubts or why or relations)) or (doubts and why):
-        raise click.UsageError("--table goes without --doubts, --why and --relation, and --doubts without --why.")
-    reading = {"separator": separator, "encoding": encoding, "worksheet": worksheet}
-    if table and out["output"] and not out["form"]:
-        filled = eav.load(model).fill_table(
-            table, out["output"], min_probability, overwrite=out["overwrite"], **reading
-        )
-        _say(
-            f"Wrote {out['output']}, with values for {(filled.iloc[:, -1] != '').sum():,} of its {len(filled):,} rows."
-        )
-        return
-    write = _writer(**out)
-    predictor = eav.load(model)
+    if (table and (doubts or why)) or (doubts and why):
+        raise click.UsageError("--table goes without --doubts and --why, and --doubts without --why.")
+    if append and not table:
+        raise click.UsageError("--append needs a --table.")
+    if len(table) > 1:
+        raise InputError(f"{len(table)} tables were given, and one is filled at a time. Run the command for each.")
+    asked = {"min_probability": min_probability, "relations": relations or None}
     if table:
-        write(predictor.fill_table(table, None, min_probability, **reading))
-    elif doubts:
-        write(predictor.doubts(doubts, relations=relations or None))
-    else:
-        write(predictor.complete(min_probability, relations=relations or None, why=why))
+        _fill_table(model, table[0], asked | {"append": append}, options)
+        return
+    write = _writer(options)
+    predictor = eav.load(model)
+    write(predictor.doubts(doubts, relations=relations or None) if doubts else predictor.complete(**asked, why=why))
 
 
 @main.command()
@@ -394,13 +494,16 @@ def tune(
     dataset, training = _read(options)
     if grid:
         training = {"preset": "kgeeav-transe", "ranges": KGEEAV_GRID} | training
-    bars = {
+    bars: dict[str, Any] = {
         "training_kwargs": {"use_tqdm_batch": False, "tqdm_kwargs": {"leave": False}},
         "evaluation_kwargs": {"use_tqdm": False},
     }
+    if not sys.stderr.isatty():
+        bars["use_tqdm"] = False
+        _say(f"Running {trials:,} trials.")
     tuning = eav.tune(dataset, metric=metric, trials=trials, storage=storage, **bars, **training)
     _say(f"Best {metric} of {len(tuning.study.trials)} trials: {tuning.study.best_value:.4f}.")
-    best = {name: value for name, value in tuning.best.items() if name not in ("device", "evaluation_kwargs")}
+    best = {name: value for name, value in tuning.best.items() if name not in ("device", "evaluation_kwargs", "use_tqdm")}
     best["training_kwargs"] = {k: v for k, v in best["training_kwargs"].items() if "tqdm" not in k}
     if output is None:
         click.echo(json.dumps(best, indent=1))

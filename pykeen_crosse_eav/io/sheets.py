@@ -137,6 +137,7 @@ def check_size(name: object, num_bytes: int = 0, num_cells: int = 0) -> None:
 
 
 def read_bytes(path: pathlib.Path) -> bytes:
+    """Return a file's content, unpacked if it is compressed. One past the limit on size is refused."""
     content = io.BytesIO()
     with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
         if path.is_file():  # To skip ahead takes no memory. A pipe cannot, and is counted as it comes.
