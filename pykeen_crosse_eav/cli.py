@@ -503,7 +503,9 @@ def tune(
         _say(f"Running {trials:,} trials.")
     tuning = eav.tune(dataset, metric=metric, trials=trials, storage=storage, **bars, **training)
     _say(f"Best {metric} of {len(tuning.study.trials)} trials: {tuning.study.best_value:.4f}.")
-    best = {name: value for name, value in tuning.best.items() if name not in ("device", "evaluation_kwargs", "use_tqdm")}
+    best = {
+        name: value for name, value in tuning.best.items() if name not in ("device", "evaluation_kwargs", "use_tqdm")
+    }
     best["training_kwargs"] = {k: v for k, v in best["training_kwargs"].items() if "tqdm" not in k}
     if output is None:
         click.echo(json.dumps(best, indent=1))

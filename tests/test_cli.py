@@ -1,6 +1,7 @@
 import io
 import json
 import logging
+import pathlib
 
 import optuna
 import pandas as pd
@@ -97,6 +98,73 @@ def test_a_users_mistake_gets_a_message_and_a_code(work, tmp_path):
         assert message in run(*arguments, code=1).stderr
     assert "exactly two" in run("predict", model, "--head", "x", code=2).stderr
     assert [file.read_text() for file in tmp_path.iterdir()] == ["keep"]
+
+
+def test_a_pipe_gets_a_few_plain_lines(work):
+    progress = work[2].stderr
+    assert "Trained epoch 4" in progress
+    assert "\r" not in progress
+    assert len(progress.splitlines()) < 20
+
+
+def test_a_table_is_filled_to_standard_output_with_an_account(work):
+    folder = work[0]
+    command = ["complete", folder / "model", "--table", folder / "people.csv"]
+    printed = run(*command, "--relation", "profession", "--format", "csv", "-p", 0)
+    before, after = pd.read_csv(folder / "people.csv"), pd.read_csv(io.StringIO(printed.stdout))
+    assert [name for name in before if not before[name].equals(after[name])] == ["profession"]
+    assert f"profession: filled {after['predicted'].count()} of" in printed.stderr
+    assert "had a value" not in run(*command, "-p", 0).stderr
+    assert "had a value" in run(*command, "-p", 0, "--append", "--format", "tsv").stderr
+    assert "2 tables" in run(*command, *command[2:], code=1).stderr
+    assert "needs a --table" in run(*command[:2], "--append", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("f --columns a b c", {"columns": ["a", "b", "c"], "table": None, "missing": None, "lists": None}),
+        ("--columns a b c f", {"columns": ["a", "b", "c"], "triples": pathlib.Path("f")}),
+        ("--columns=a b f", {"columns": ["a", "b"], "triples": pathlib.Path("f")}),
+        ("f --columns 1 0 --no-header --language de", {"columns": [1, 0], "header": False, "language": "de"}),
+        ("--table t --missing ? --missing - --list none", {"missing": ["?", "-"], "lists": [], "columns": None}),
+        ("--table t --table u", {"table": (pathlib.Path("t"), pathlib.Path("u"))}),
+    ],
+)
+def test_options_reach_the_reader(arguments, expected, monkeypatch, tmp_path):
+    given = {}
+
+    def read_dataset(**options):
+        given.update(options)
+        raise InputError("Enough.")
+
+    monkeypatch.setattr(eav, "read_dataset", read_dataset)
+    run("train", *arguments.split(), "-o", tmp_path / "model", code=1)
+    assert {name: given[name] for name in expected} == expected
+
+
+@pytest.mark.parametrize("error", [MemoryError(), RuntimeError("DefaultCPUAllocator: can't allocate memory")])
+def test_a_lack_of_memory_is_named(error, monkeypatch):
+    def load(_):
+        raise error
+
+    monkeypatch.setattr(eav, "load", load)
+    assert "Error: Out of memory" in run("complete", "model", code=1).stderr
+
+
+def test_an_edge_list_without_evidence_and_without_a_test_part(tmp_path):
+    edges = pd.DataFrame(
+        [(f"n{i}", f"n{(i + step) % 40}") for step in (1, 2, 3) for i in range(40)], columns=["x", "y"]
+    )
+    for name, part in {"train": edges[:100], "valid": edges[100:]}.items():
+        part.to_csv(tmp_path / f"{name}.csv", index=False)
+    (tmp_path / "settings.json").write_text('{"use_testing_data": false}')
+    data = [tmp_path / "train.csv", "--validation", tmp_path / "valid.csv", "--columns", "x", "y"]
+    options = ["--settings", tmp_path / "settings.json", "--no-evidence", "--no-refit", "--epochs", 1]
+    assert "On the validation facts" in run("train", *data, *options, "-o", tmp_path / "model").stdout
+    assert isinstance(eav.load(tmp_path / "model").model, eav.KGEEAV)
+    assert "validation figures" in run("evaluate", tmp_path / "model").stderr
+    assert "read 20 triples" in run("evaluate", tmp_path / "model", *data[2:]).stderr
 
 
 def test_help_imports_nothing_heavy():

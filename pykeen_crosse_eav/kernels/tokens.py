@@ -21,6 +21,8 @@ MAX_TOKENS = 256
 MAX_ANSWERS = 64
 #: Of the rules that point to a candidate, the confidences of so many of the best are kept.
 NUM_BEST = 5
+_NO_END = -1
+_SEVERAL_ENDS = -2
 
 
 class Asked(NamedTuple):
@@ -62,6 +64,15 @@ def _count_hits(ends: Array, start: int, stop: int, wanted: Array, places: Array
     return 8 * len(wanted)
 
 
+@helper
+def _only_end(fans: Fans, node: int, label: int) -> int:
+    """Return the end of a node's one edge of this label, or ``_NO_END``, or ``_SEVERAL_ENDS``."""
+    fan = find_sorted(fans.labels, fans.offsets[node], fans.offsets[node + 1], label)
+    if fan < 0:
+        return _NO_END
+    return fans.ends[fans.starts[fan]] if fans.starts[fan + 1] - fans.starts[fan] == 1 else _SEVERAL_ENDS
+
+
 @kernel
 def _rules_of_anchor(
     parts: int, budget: int, smoothing: float, fans: Fans, tokens: Array, asked: Asked, wanted: Array, summaries: Array
@@ -70,6 +81,8 @@ def _rules_of_anchor(
     for part in prange(parts):
         places = np.zeros(len(offsets), dtype=np.int32)  # Each wanted node's place, from 1.
         hits = np.zeros(wanted.shape[1] + 1, dtype=np.int32)
+        # For each holder met, the label + 1 that it was last asked for and its only end. A search misses the cache.
+        asked_of = np.zeros((len(offsets), 2), dtype=np.int32)
         for row in range(part, len(wanted), parts):
             anchor, label = asked.anchors[row], asked.labels[row]
             for place in range(wanted.shape[1]):
@@ -85,12 +98,21 @@ def _rules_of_anchor(
                 for holder in ends[
                     starts[token] : starts[token + 1] : stride_for(starts[token + 1] - starts[token], allowance)
                 ]:
-                    fan = find_sorted(labels, offsets[holder], offsets[holder + 1], label)
-                    if fan >= 0 and holder != anchor:
-                        trials += 1
+                    if asked_of[holder, 0] != label + 1:
+                        asked_of[holder, 0] = label + 1
+                        asked_of[holder, 1] = _only_end(fans, holder, label)
+                    end = asked_of[holder, 1]
+                    if end == _NO_END or holder == anchor:
+                        continue
+                    trials += 1
+                    if end == _SEVERAL_ENDS:
+                        fan = find_sorted(labels, offsets[holder], offsets[holder + 1], label)
                         steps += _count_hits(ends, starts[fan], starts[fan + 1], wanted[row], places, hits)
-                        if steps > 16 * allowance:
-                            break
+                    else:
+                        hits[places[end]] += 1
+                        steps += 1
+                    if steps > 16 * allowance:
+                        break
                 for place in range(wanted.shape[1] if trials else 0):
                     if hits[place + 1] and not (is_answer and wanted[row, place] == ends[edge]):
                         _note_rule(summaries[row, place], np.float32(hits[place + 1] / (trials + smoothing)))
