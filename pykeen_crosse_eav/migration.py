@@ -41,9 +41,12 @@ def upgraded_settings(model_kwargs: Mapping[str, Any], default: bool) -> tuple[d
 
 
 def upgraded_study_settings(description: str) -> set[str]:
-    """Return the descriptions that the call which made a stored study may give of its settings today."""
+    """Return the descriptions that the call which made a study of version 0.1.0 may give of its settings today.
+
+    The set is empty for a later study, and for that of a preset, whose settings are the same.
+    """
     if _IN_A_STUDY not in description:
-        return {description}
+        return set()
     description = description.replace(_IN_A_STUDY, "")
     return {description, description.replace(*_N3_IN_A_STUDY)}
 

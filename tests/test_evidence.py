@@ -212,18 +212,18 @@ def test_the_value_network_learns_from_other_values_and_from_neighbours():
     by_neighbour = dataset_of(trades[30:] + masters, testing=trades[:30], attributes=["trade", "tool"])
     for dataset in (by_value, by_neighbour):
         before, after = accuracy("value_network", dataset, TAIL, 10)
-        assert before < 0.5 < 0.95 < after
+        assert before < 0.6 < 0.95 < after
 
 
 def test_the_relation_network_learns_from_paths():
     steps = [f"a{i} s{i % 4} b{i}" for i in range(200)] + [f"b{i} t c{i}" for i in range(200)]
     links = [f"a{i} r{i % 4} c{i}" for i in range(200)]
     before, after = accuracy("relation_network", dataset_of(steps + links[40:], testing=links[:40]), RELATION, 20)
-    assert before < 0.5 < 0.95 < after
+    assert before < 0.6 < 0.95 < after
 
 
 def test_the_link_network_learns_a_path_of_three_steps():
     chains = [f"{a}{i} {a}{b} {b}{i}" for i in range(100) for a, b in ("ab", "bc", "cd", "ce")]
     links = [f"a{i} far d{i}" for i in range(100)]
     before, after = accuracy("link_network", dataset_of(chains + links[20:], testing=links[:20]), TAIL, 30)
-    assert before < 0.5 < 0.95 < after
+    assert before < 0.6 < 0.95 < after

@@ -215,7 +215,7 @@ def test_links_that_share_their_query_have_the_loss_of_each_alone(link):
     assert len(batch.links[:, :2].unique_consecutive(dim=0)) == len(rows[:, :2].unique(dim=0)) < len(rows)
     outcomes = []
     for negatives in ("all", 99):
-        objective = SoftmaxObjective(model, Settings(num_negatives=negatives))
+        objective = SoftmaxObjective(model, Settings(num_negatives=negatives, bfloat16=False))
         assert objective.shares_queries == (negatives == "all")
         torch.manual_seed(0)  # CrossE samples its relations.
         outcomes.append([loss := objective(batch), *torch.autograd.grad(loss, model.link_space().entities.weight)])

@@ -35,40 +35,51 @@ class Subgraphs(NamedTuple):
 
 
 @helper
-def _link_up(neighbours: Neighbours, asked: Asked, row: int, size: int, places: Array, found: Subgraphs) -> int:
-    """List the edges among a row's nodes, as far as there is room, and return their number."""
+def _note_edge(edges: Array, count: int, start: int, label: int, end: int) -> int:
+    if count == len(edges):
+        return count
+    edges[count, 0], edges[count, 1], edges[count, 2] = start, label, end
+    return count + 1
+
+
+@helper
+def _link_up(neighbours: Neighbours, asked: Asked, row: int, nodes: Array, places: Array, edges: Array) -> int:
+    """List the edges among some nodes, as far as there is room, and return their number."""
     ends, offsets, labels = neighbours
-    nodes, count = found.nodes[row], 0
-    for place in range(size):
+    count = 0
+    for place in range(len(nodes)):
         node = nodes[place]
-        is_hub = offsets[node + 1] - offsets[node] > 16 * size
-        for other in range(size if is_hub else 1):  # To search a hub for each node is cheaper than to read it.
+        is_hub = offsets[node + 1] - offsets[node] > 16 * len(nodes)
+        for other in range(len(nodes) if is_hub else 1):  # To search a hub for each node is cheaper than to read it.
             start, stop = offsets[node], offsets[node + 1]
             if is_hub:
                 start = lower_bound(ends, start, stop, nodes[other])
                 stop = lower_bound(ends, start, stop, nodes[other] + 1)
             for edge in range(start, stop):
                 end = places[ends[edge]] - 1
-                if end < 0 or count == found.edges.shape[1]:
+                if end <= 0 or is_hidden(
+                    node, ends[edge], labels[edge], nodes[0], asked.labels[row], asked.hidden[row]
+                ):
                     continue
-                if not is_hidden(node, ends[edge], labels[edge], nodes[0], asked.labels[row], asked.hidden[row]):
-                    found.edges[row, count, 0] = place
-                    found.edges[row, count, 1] = labels[edge]
-                    found.edges[row, count, 2] = end
-                    found.fan_in[row, end] += 1
-                    count += 1
+                count = _note_edge(edges, count, place, labels[edge], end)
+                if place == 0:  # The anchor's edges are listed both ways from here, as none leads to a guest.
+                    count = _note_edge(edges, count, end, labels[edge] ^ 1, 0)
     return count
 
 
 @kernel
-def _extract(parts: int, budget: int, neighbours: Neighbours, asked: Asked, found: Subgraphs) -> None:
+def _extract(
+    parts: int, budget: int, neighbours: Neighbours, asked: Asked, nodes: Array, nearness: Array, edges: Array,
+    num_edges: Array, fan_in: Array,
+) -> None:  # fmt: skip
+    """The outputs come one by one: in a parallel loop, numba drops what is written to the fields of a tuple."""
     for part in prange(parts):
         size = len(neighbours.offsets)
         chances, totals = np.zeros((2, size), dtype=np.float32), np.zeros(size, dtype=np.float32)
         places = np.zeros(size, dtype=np.int32)  # Each chosen node's place, from 1.
         fronts, met = np.empty((2, 2 * budget), dtype=np.int64), np.empty(2 * _STEPS * budget, dtype=np.int64)
-        nearness, no_flags = np.empty(len(met), dtype=np.float32), np.zeros(len(met), dtype=np.bool_)
-        heap = np.empty(found.nodes.shape[1], dtype=np.float32)
+        sums, no_flags = np.empty(len(met), dtype=np.float32), np.zeros(len(met), dtype=np.bool_)
+        heap = np.empty(nodes.shape[1], dtype=np.float32)
         for row in range(part, len(asked.anchors), parts):
             anchor = asked.anchors[row]
             fronts[0, 0], chances[0, anchor], count, num_met = anchor, 1, 1, 0
@@ -86,17 +97,19 @@ def _extract(parts: int, budget: int, neighbours: Neighbours, asked: Asked, foun
             for node in fronts[_STEPS % 2, :count]:
                 chances[_STEPS % 2, node] = 0
             for place in range(num_met):
-                nearness[place] = totals[met[place]]
+                sums[place] = totals[met[place]]
                 totals[met[place]] = 0
-            bar = find_bar(nearness[:num_met], no_flags, False, heap)
-            found.nodes[row, 0], found.nearness[row, 0], places[anchor], chosen = anchor, 1, 1, 1
+            bar = find_bar(sums[:num_met], no_flags, False, heap)
+            nodes[row, 0], nearness[row, 0], places[anchor], chosen = anchor, 1, 1, 1
             for place in range(num_met):
-                if nearness[place] > bar:
-                    found.nodes[row, chosen], found.nearness[row, chosen] = met[place], nearness[place]
+                if sums[place] > bar:
+                    nodes[row, chosen], nearness[row, chosen] = met[place], sums[place]
                     chosen += 1
                     places[met[place]] = chosen
-            found.num_edges[row] = _link_up(neighbours, asked, row, chosen, places, found)
-            for node in found.nodes[row, :chosen]:
+            num_edges[row] = _link_up(neighbours, asked, row, nodes[row, :chosen], places, edges[row])
+            for edge in range(num_edges[row]):
+                fan_in[row, edges[row, edge, 2]] += 1
+            for node in nodes[row, :chosen]:
                 places[node] = 0
 
 
@@ -107,7 +120,7 @@ def extract_subgraphs(neighbours: Neighbours, asked: Asked, max_nodes: int, max_
     found = Subgraphs(
         torch.full(shape, -1), torch.zeros(shape), edges, torch.empty(shape[0]).long(), torch.zeros(shape)
     )
-    _extract(budget, neighbours, asked, found)
+    _extract(budget, neighbours, asked, *found)
     return found
 
 
