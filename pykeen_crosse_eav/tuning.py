@@ -173,10 +173,10 @@ def _open_study(storage: str, direction: Any, identity: Mapping[str, str]) -> op
                 raise InputError(f"The storage cannot be opened: {getattr(error, 'orig', error)}.") from error
             time.sleep(random.SystemRandom().uniform(0.1, 0.6))
     stored = study.user_attrs
-    if stored and _FIRST_TRIAL not in stored:
+    is_old = "settings" in stored and _FIRST_TRIAL not in stored
+    if is_old and identity["settings"] in {stored["settings"], *upgraded_study_settings(stored["settings"])}:
         # Version 0.1.0 made it. Its trials guide the search, but their figures are of other scores and splits.
-        if identity["settings"] in {stored["settings"], *upgraded_study_settings(stored["settings"])}:
-            stored = {_FIRST_TRIAL: len(study.trials)}
+        stored = {_FIRST_TRIAL: len(study.trials)}
     for name, value in identity.items():
         if stored.get(name, value) != value:
             raise InputError(f"The stored study has other {name}. Repeat its call, or start one in a new file.")

@@ -59,5 +59,5 @@ def test_the_tuning_example(tmp_path):
 
 
 def test_the_benchmarks_import():
-    code = "import answers, defaults, explanations, growth, papers, speed; print(papers.TransHLink.relation_shape)"
+    code = "import answers, defaults, evidence, explanations, growth, honesty, papers, speed; print(papers.TransHLink.relation_shape)"
     assert python(code, cwd=ROOT / "examples" / "benchmarks") == "('d', 'd')"

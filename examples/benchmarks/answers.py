@@ -18,20 +18,12 @@ from sklearn.linear_model import LogisticRegression
 import pykeen_crosse_eav as eav
 from pykeen_crosse_eav.datasets.factories import EAVDataset
 from pykeen_crosse_eav.declaration import Declaration
-from pykeen_crosse_eav.report import calibration_errors, reliability
 
 CLASSIFIERS = {
     "Logistic regression": lambda: LogisticRegression(max_iter=300),
     "Random forest": lambda: RandomForestClassifier(n_jobs=torch.get_num_threads(), random_state=0),
     "Gradient boosting": lambda: HistGradientBoostingClassifier(early_stopping=False, l2_regularization=1, max_iter=50),
 }
-
-
-def calibration() -> Rows:
-    """The expected calibration error of the best answer to each of FB24k's test queries."""
-    dataset = load("FB24k")
-    held_out = torch.cat([dataset.validation.mapped_triples, dataset.testing.mapped_triples])
-    yield calibration_errors(reliability(trained("FB24k"), dataset.testing.mapped_triples, held_out, limit=10**6))
 
 
 def _with_parts(dataset: Any, *parts: torch.Tensor) -> EAVDataset:
@@ -188,4 +180,4 @@ def times() -> Rows:
 
 
 if __name__ == "__main__":
-    main(calibration, new_entities, tables, times)
+    main(new_entities, tables, times)

@@ -42,6 +42,8 @@ def load(name: str, **options: Any) -> Dataset:
     """Return a dataset from the data folder, or one that needs no download."""
     if name == "FB24k":
         return eav.FB24k(data_file("FB24k.zip"), **options)
+    if name == "CoDEx-S":
+        return eav.read_dataset(data_file("tasks/codex-s"), quiet=True, **options)
     if name not in _ARCHIVES:
         return get_dataset(dataset=name, dataset_kwargs=options)
     with tempfile.TemporaryDirectory() as folder:

@@ -1,11 +1,13 @@
-"""What a user gets who sets nothing, and what each of our additions gives."""
+"""What a user gets who sets nothing."""
 
+import statistics
 from typing import Any
 
-from common import QUIET, Row, Rows, apart, evaluate, figure, load, main, model_folder, peak_gigabytes, timed, trained
+from common import QUIET, Row, Rows, apart, evaluate, figure, load, main, model_folder, peak_gigabytes, timed
 from pykeen.pipeline import pipeline
 
 import pykeen_crosse_eav as eav
+from pykeen_crosse_eav.report import calibration_errors, reliability
 
 COLUMNS = {
     "Link MRR": "link.mrr",
@@ -29,11 +31,17 @@ def _figures(results: eav.EAVMetricResults) -> Row:
 
 
 def _fit(name: str, choice: dict[str, Any]) -> Row:
-    predictor, seconds = timed(eav.fit, load(name), **choice, **QUIET)
-    row = {"Data": name, "Model": type(predictor.model).__name__, **_figures(predictor.result.metric_results)}
+    dataset = load(name)
+    predictor, seconds = timed(eav.fit, dataset, **choice, **QUIET)
+    row = {"Data": name, "Model": choice.get("model", "KGEEAV"), **_figures(predictor.result.metric_results)}
     row |= {"fit, s": seconds, "GB": peak_gigabytes()}
     predictor.save(model_folder(name, **choice), overwrite=True)
-    return row
+    bins = reliability(predictor, dataset.testing.mapped_triples, predictor.held_out, limit=10**6)
+    row |= {f"ECE, {task}s": error for task, error in calibration_errors(bins).items()}
+    links = [fact for fact in dataset.testing.triples[::20].tolist() if fact[1] not in predictor.attributes]
+    times = [timed(predictor.predict, head, relation)[1] for head, relation, _ in links]
+    times += [timed(predictor.predict, None, relation, tail)[1] for _, relation, tail in links]
+    return row | {"Query, ms": 1000 * statistics.median(times)}
 
 
 def fb24k() -> Rows:
@@ -41,29 +49,18 @@ def fb24k() -> Rows:
     yield apart(_fit, "FB24k", {})
 
 
-def fb15k237() -> Rows:
-    """FastCrossE's defaults on FB15k-237."""
-    yield apart(_fit, "FB15k-237", {"model": "FastCrossE"})
+def link_graphs() -> Rows:
+    """The defaults on the usual graphs of link prediction."""
+    for name in ("FB15k-237", "WN18RR", "CoDEx-S"):
+        yield apart(_fit, name, {})
 
 
 def other_graphs() -> Rows:
-    """The defaults on small graphs and other shapes."""
-    for name in ("People", "UMLS", "Kinships", "WN18RR"):
-        for choice in ({}, {"model": "FastCrossE"}):
-            yield apart(_fit, name, choice)
-
-
-def ingredients() -> Rows:
-    """FB24k, as our additions are taken away."""
-    dataset, model = load("FB24k"), trained("FB24k").model
-    model.path_evidence = None
-    yield {"Model": "without paths"} | _figures(evaluate(model, dataset))
-    model.learned_relations = None
-    del model.value_correlations[:]
-    yield {"Model": "without paths and learned correlations"} | _figures(evaluate(model, dataset))
-    plain = {"path_weight": 0.0, "learned_correlations": False, "link_interaction": "TransE"}
-    result = eav.fit(dataset, model_kwargs=plain, **QUIET).result
-    yield {"Model": "and with TransE links"} | _figures(result.metric_results)
+    """The defaults on small graphs, and with the other two embeddings."""
+    for name in ("People", "UMLS", "Kinships"):
+        yield apart(_fit, name, {})
+    for name, model in (("People", "KREAR"), ("People", "FastCrossE"), ("CoDEx-S", "FastCrossE")):
+        yield apart(_fit, name, {"model": model})
 
 
 def _pipeline(name: str, settings: dict[str, Any]) -> Row:
@@ -80,10 +77,11 @@ def pipelines() -> Rows:
 
 def time_to_quality() -> Rows:
     """How soon the defaults pass the best published figures on FB24k."""
-    for epochs in (1, 2, 3):
-        result = eav.fit(load("FB24k"), epochs=epochs, stopper=None, **QUIET).result
-        yield {"Epochs": epochs, **_figures(result.metric_results), "Training, s": result.train_seconds}
+    for epochs in (1, 2):
+        predictor, seconds = timed(eav.fit, load("FB24k"), epochs=epochs, stopper=None, **QUIET)
+        result = predictor.result
+        yield {"Epochs": epochs, **_figures(result.metric_results), "s": seconds - result.evaluate_seconds}
 
 
 if __name__ == "__main__":
-    main(fb24k, fb15k237, other_graphs, ingredients, pipelines, time_to_quality)
+    main(fb24k, link_graphs, other_graphs, pipelines, time_to_quality)

@@ -143,7 +143,7 @@ def _ranks_without(dataset: Any, removed: set[tuple[str, ...]], facts: list[Any]
     smaller = dataset.training.clone_and_exchange_triples(dataset.training.mapped_triples[kept])
     parts = EagerDataset(smaller, dataset.testing, dataset.validation)
     # Paths would enter the score directly, and prove nothing.
-    predictor = eav.fit(parts, seed=seed, model_kwargs={"path_weight": 0.0}, stopper=None, **QUIET)
+    predictor = eav.fit(parts, seed=seed, evidence=False, stopper=None, **QUIET)
     return predictor.evaluate(facts, tasks=["link", "attribute"]).ranks.query("subset != 'head'")["filtered"]
 
 

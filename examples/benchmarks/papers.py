@@ -88,7 +88,7 @@ def _preset_rows(*presets: str) -> Rows:
         result = eav.fit(whole_fb24k(), preset=name, model_kwargs=correlations, evaluator_kwargs=tasks, **QUIET).result
         # The correlations share no weight with the embeddings, so one model gives both rows.
         result.model.relation_correlations = None
-        del result.model.value_correlations[:]
+        result.model.attribute_correlations = None
         yield _fb24k_row(name, evaluate(result.model, whole_fb24k()), result.train_seconds)
         yield _fb24k_row(f"{name} + CRA, AC", result.metric_results)
 

@@ -28,8 +28,8 @@ _BATCH = 32
 #: In a denser graph two steps already fill a subgraph, and the network learns nothing that counting does not.
 _MAX_MEAN_DEGREE = 12
 #: For each epoch of the embedding, it trains on this share of the links in both directions, and on so many at most.
-_EFFORT = 0.05
-_MAX_QUERIES = 6000
+_EFFORT = 0.07
+_MAX_QUERIES = 12_000
 
 
 class _Layer(nn.Module):

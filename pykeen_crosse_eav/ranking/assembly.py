@@ -62,12 +62,14 @@ def unseen(facts: Tensor, training: Tensor) -> Tensor:
     return facts[~torch.isin(facts @ weights, training @ weights)]
 
 
-def _fit_combiners(sources: Sequence[list[Source]], held_out: Sequence[HeldOut]) -> dict[str, Combiner]:
+def fit_combiners(
+    sources: Sequence[list[Source]], held_out: Sequence[HeldOut], tasks: Sequence[str] = TASKS
+) -> dict[str, Combiner]:
     """Fit each task's combiner to the facts of all folds."""
     num_labels = 2 * held_out[0].graph.schema.num_relations
     memorising = [source.name for source in sources[0] if source.memorises]
     combiners = {}
-    for task in TASKS:
+    for task in tasks:
         taken = (take_sample(*fold, task, _MAX_FACTS[task]) for fold in zip(sources, held_out, strict=True))
         if samples := [own for own in taken if own is not None]:
             labels = 1 if task == RELATION_TASK else num_labels
@@ -84,7 +86,7 @@ def _fit_rankers(
     sources = [[kind(fold.knowledge) for kind in kinds] for fold in folds]
     for source in itertools.chain(*sources):
         source.learn(epochs)
-    combiners = _fit_combiners(sources, held_out)
+    combiners = fit_combiners(sources, held_out)
     return [Ranker(fold.knowledge, own, combiners, normalises=True) for fold, own in zip(folds, sources, strict=True)]
 
 
