@@ -83,6 +83,15 @@ def test_a_list_that_holds_something_grows_only_when_asked(keyed):
     assert keyed.fill_table(table, append=True)["food"].tolist() == [FOODS["Italy"]] * 2
 
 
+def test_a_value_that_nearly_always_comes_with_those_of_a_list_is_appended():
+    lists = ["Crime, Drama, Thriller", "Comedy, Family, Music", "Horror, Mystery, War"]
+    table = pd.DataFrame([(f"a{i}", f"g{i % 3}", lists[i % 3]) for i in range(300)], columns=["id", "group", "genres"])
+    short = table.copy()
+    short.loc[0, "genres"] = "Crime, Drama"
+    predictor = fitted(short, epochs=3, reading={"lists": ["genres"]}).refit()
+    assert predictor.fill_table(short, append=True)["genres"].equals(table["genres"])
+
+
 def test_only_the_named_columns_are_filled(keyed):
     filled = keyed.fill_table(towns(), relations="Country")
     assert filled["country"].notna().all()

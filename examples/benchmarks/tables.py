@@ -11,14 +11,14 @@ from common import QUIET, Row, Rows, data_file, main, model_folder
 import pykeen_crosse_eav as eav
 
 
-def made_up(num_rows: int, num_columns: int, seed: int = 0) -> pd.DataFrame:
+def made_up(num_rows: int, num_columns: int, seed: int = 0, num_classes: int = 60) -> pd.DataFrame:
     """Return a table whose columns, of 3 to 60 values, each follow one of three hidden classes in 7 rows of 10."""
     random = np.random.default_rng(seed)
-    classes = random.integers(60, size=(3, num_rows))
+    classes = random.integers(num_classes, size=(3, num_rows))
     columns = {"id": [f"r{row}" for row in range(num_rows)]}
     for column in range(1, num_columns):
         size = 3 * (1 + column % 20)
-        planted = random.integers(size, size=60)[classes[column % 3]]
+        planted = random.integers(size, size=num_classes)[classes[column % 3]]
         codes = np.where(random.random(num_rows) < 0.7, planted, random.integers(size, size=num_rows))
         columns[f"c{column}"] = [f"c{column}v{code}" for code in codes]
     return pd.DataFrame(columns)
@@ -63,7 +63,7 @@ def _honesty(filled: pd.DataFrame, truth: pd.DataFrame) -> Row:
 def new_rows() -> Rows:
     """The mean probability of fills and the share that are right, in the rows of training and in as many new ones."""
     for size in (200, 1_000, 5_000):
-        truth = made_up(2 * size, 13)
+        truth = made_up(2 * size, 13, num_classes=6)
         table = with_gaps(truth, 0.1)
         predictor = eav.fit(eav.read_dataset(table=table[:size], quiet=True), **QUIET).refit()
         for name, rows in (("known", table[:size]), ("new", table[size:])):

@@ -15,6 +15,7 @@ from ..io.account import counted
 from ..kernels.segments import Segments, offsets_of
 from ..ranking.model import RankedModel
 from ..ranking.scoring import Scorer
+from .appending import Company
 from .applicability import Applicability, Verdict
 from .completion import MAX_ADDED, Answerer, Answers
 
@@ -171,7 +172,8 @@ class RowAnswerer:
         heads = scorer.graph.links[scorer.graph.links[:, RELATION] == relation, HEAD]
         return 1 if scorer.is_single(relation) or len(heads.unique()) == len(heads) else MAX_ADDED
 
-    def _ask(self, voice: _Voice, rows: DistinctRows, places: Tensor, relation: int, least: float) -> Iterator[Answers]:
+    def _ask(self, voice: _Voice, rows: DistinctRows, places: Tensor, relation: int) -> Iterator[Answers]:
+        """Return the best answers for those of some distinct rows that a voice knows."""
         schema = self.answerer.schema
         places = places[voice.ids[places] != UNKNOWN]
         room = self._room(relation)
@@ -181,10 +183,21 @@ class RowAnswerer:
                 # A row is no link to what it was in training, nor to another that was folded in.
                 is_itself = scored.candidates == rows.entities[scored.rows, None]
                 scored.scores.masked_fill_(is_itself | (scored.candidates >= schema.num_entities), -torch.inf)
-            answers = voice.answerer.additions(scored, room, least)
-            cells = rows.cells[relation].select(answers.rows)
-            is_there = cells.rows()[cells.items == cells.spread(answers.triples[:, TAIL])]
-            yield answers.take(~torch.isin(torch.arange(len(answers.rows)), is_there))
+            yield voice.answerer.additions(scored, room, 0)
+
+    def _for_lists(self, answers: Answers, cells: Segments, relation: int) -> Answers:
+        """Allow for what the cells of the distinct rows hold already."""
+        lists = cells.select(answers.rows)
+        lists = lists.keep(lists.items != UNKNOWN)
+        if not len(lists.items):
+            return answers
+        tails = answers.triples[:, TAIL]
+        if (attribute := int(self.answerer.schema.attribute_of[relation])) >= 0:
+            chances = Company(self.answerer.scorer.graph, attribute).chances(lists, tails)
+            answers = answers._replace(probabilities=torch.maximum(answers.probabilities, chances))
+        is_new = torch.ones(len(tails), dtype=torch.bool)
+        is_new[lists.rows()[lists.items == lists.spread(tails)]] = False
+        return answers.take(is_new)
 
     def fill(self, rows: DistinctRows, relations: list[int], least: float, append: bool) -> dict[int, Filled]:
         """Return the answers of at least this probability for the gaps of some columns.
@@ -208,7 +221,9 @@ class RowAnswerer:
                 asked[relation] = is_asked
         for relation, voices in self._voices(rows, asked).items():
             places = asked[relation].nonzero()[:, 0]
-            answers = Answers.join(part for own in voices for part in self._ask(own, rows, places, relation, least))
+            answers = Answers.join(part for own in voices for part in self._ask(own, rows, places, relation))
+            answers = self._for_lists(answers, rows.cells[relation], relation)
+            answers = answers.take(answers.probabilities >= least)
             filled[relation].verdicts[answers.rows.numpy()] = Verdict.FILLED
             filled[relation] = filled[relation]._replace(answers=answers)
         return filled

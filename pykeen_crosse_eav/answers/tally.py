@@ -35,7 +35,8 @@ class Tally:
 
     def __str__(self) -> str:
         counts = np.bincount(self.verdicts, minlength=len(Verdict))
-        sentences = [f"filled {counts[Verdict.FILLED]:,} of {counted(len(self.verdicts), 'blank')}."]
+        filled = f"filled {counts[Verdict.FILLED]:,} of {counted(len(self.verdicts), 'blank')}."
+        sentences = [filled if len(self.verdicts) else "no blanks."]
         sentences += [f"Left {counts[verdict]:,}: {why}." for verdict, why in _REASONS.items() if counts[verdict]]
         if self.added:
             sentences.append(f"Answered {counted(self.added, 'cell')} that had a value, known or held out.")
