@@ -132,7 +132,8 @@ class RowAnswerer:
         if self.fold_in is None:
             raise InputError(
                 "A stock model without evidence cannot answer a row that is new, edited or without a key, and there "
-                f"are gaps in {counted(count, 'such row')}. Give it the evidence: Predictor.from_result(result, dataset)."
+                f"are gaps in {counted(count, 'such row')}. Make the predictor with the evidence, which "
+                "Predictor.from_result(result, dataset) does."
             )
         first = self.answerer.schema.num_entities
         return self.fold_in(facts_of(edges + torch.tensor([first, 0, 0])), count), first
