@@ -21,14 +21,14 @@ class Company:
     def __init__(self, graph: Graph, attribute: int) -> None:
         start, stop = graph.schema.domains.offsets[attribute : attribute + 2].tolist()
         holdings = graph.holdings[:, start:stop]
-        self._domain = graph.schema.domain(attribute)
+        self._domain = graph.schema.domain(attribute).numpy()
         self._together = (holdings.T @ holdings).tocsr()
         self._counts = self._together.diagonal()
 
     def chances(self, lists: Segments, values: Tensor) -> Tensor:
         """Return the chance that each of ``(b,)`` values is true and missing from its list of known values."""
-        listed = torch.searchsorted(self._domain, lists.items).numpy()
-        asked = lists.spread(torch.searchsorted(self._domain, values.contiguous())).numpy()
+        listed = np.searchsorted(self._domain, lists.items.numpy())
+        asked = np.searchsorted(self._domain, lists.spread(values).numpy())
         confidences = self._together[listed, asked] / (self._counts[listed] + SMOOTHING)
         best = np.zeros(len(values), dtype=np.float32)
         np.maximum.at(best, lists.rows().numpy(), confidences)

@@ -150,7 +150,7 @@ class RowAnswerer:
         """Return who answers for each relation, which is asked of the flagged rows."""
         graph = self.answerer.scorer.graph
         known = edges_of(graph.triples, graph.schema)
-        voices = {}
+        voices: dict[int, list[_Voice]] = {}
         for as_guests in (True, False):
             relations = [relation for relation in asked if self._serves_guests(relation) == as_guests]
             if not relations:

@@ -67,10 +67,11 @@ def _count_hits(ends: Array, start: int, stop: int, wanted: Array, places: Array
 @helper
 def _only_end(fans: Fans, node: int, label: int) -> int:
     """Return the end of a node's one edge of this label, or ``_NO_END``, or ``_SEVERAL_ENDS``."""
-    fan = find_sorted(fans.labels, fans.offsets[node], fans.offsets[node + 1], label)
+    labels, offsets, ends, starts = fans
+    fan = find_sorted(labels, offsets[node], offsets[node + 1], label)
     if fan < 0:
         return _NO_END
-    return fans.ends[fans.starts[fan]] if fans.starts[fan + 1] - fans.starts[fan] == 1 else _SEVERAL_ENDS
+    return int(ends[starts[fan]]) if starts[fan + 1] - starts[fan] == 1 else _SEVERAL_ENDS
 
 
 @kernel
