@@ -40,6 +40,8 @@ KGEEAV_GRID: Mapping[str, Mapping[str, Any]] = {
 }
 _RATE = {"lr": {"type": float, "low": 2e-3, "high": 5e-2, "log": True}}
 _PARTS = ("model", "optimizer", "training")
+#: The attribute of a stored study that gives the number of its first trial whose figure compares with new ones.
+_FIRST_TRIAL = "first_comparable_trial"
 
 
 def _ranges(config: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
@@ -59,6 +61,8 @@ class Tuning:
 
     study: optuna.Study
     best: dict[str, Any]
+    #: That trial's metric.
+    best_value: float
 
 
 def tune(
@@ -117,9 +121,12 @@ def tune(
         study = _open_study(str(storage), direction, identity)
     objective = _Objective(dataset, fixed, searched, metric, seed)
     study.optimize(objective, n_trials=trials, catch=(MemoryError, RuntimeError))
-    if not study.get_trials(states=[optuna.trial.TrialState.COMPLETE]):
+    finished = study.get_trials(states=[optuna.trial.TrialState.COMPLETE])
+    finished = [trial for trial in finished if trial.number >= study.user_attrs.get(_FIRST_TRIAL, 0)]
+    if not finished:
         raise InputError("No trial finished. The log above gives each one's cause.")
-    return Tuning(study, objective.arguments_of(study.best_trial))
+    best = (max if larger else min)(finished, key=lambda trial: trial.values[0])
+    return Tuning(study, objective.arguments_of(best), best.values[0])
 
 
 @dataclasses.dataclass
@@ -165,9 +172,15 @@ def _open_study(storage: str, direction: Any, identity: Mapping[str, str]) -> op
             if not attempts_left:
                 raise InputError(f"The storage cannot be opened: {getattr(error, 'orig', error)}.") from error
             time.sleep(random.SystemRandom().uniform(0.1, 0.6))
+    stored = study.user_attrs
+    if stored and _FIRST_TRIAL not in stored:
+        # Version 0.1.0 made it. Its trials guide the search, but their figures are of other scores and splits.
+        if identity["settings"] in {stored["settings"], *upgraded_study_settings(stored["settings"])}:
+            stored = {_FIRST_TRIAL: len(study.trials)}
     for name, value in identity.items():
-        if value not in upgraded_study_settings(study.user_attrs.get(name, value)):
+        if stored.get(name, value) != value:
             raise InputError(f"The stored study has other {name}. Repeat its call, or start one in a new file.")
+    for name, value in {_FIRST_TRIAL: stored.get(_FIRST_TRIAL, 0), **identity}.items():
         study.set_user_attr(name, value)
     return study
 

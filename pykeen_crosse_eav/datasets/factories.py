@@ -11,6 +11,7 @@ import torch
 from pykeen.constants import PYKEEN_DATASETS
 from pykeen.datasets.base import Dataset, EagerDataset
 from pykeen.triples import CoreTriplesFactory, TriplesFactory
+from pykeen.triples.triples_factory import Labeling
 
 from ..declaration import ATTRIBUTES_KEY, Declaration
 from ..errors import InputError
@@ -25,6 +26,11 @@ class VerbatimTriplesFactory(TriplesFactory):
         clone = super().clone_and_exchange_triples(*args, **kwargs)
         clone.__class__ = type(self)
         return clone
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Once it has looked labels up, a labelling of PyKEEN's holds a function that cannot be pickled."""
+        labelings = ("entity_labeling", "relation_labeling")
+        return vars(self) | {name: Labeling(getattr(self, name).label_to_id) for name in labelings}
 
     @classmethod
     def _from_path_binary(cls, path: pathlib.Path) -> MutableMapping[str, Any]:

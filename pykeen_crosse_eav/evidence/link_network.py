@@ -18,9 +18,11 @@ from .source import Features, Knowledge, Linear
 
 _DIM = 32
 _LAYERS = 4
-#: A subgraph has at most so many nodes and edges, and each step of the walks that find it follows so many edges.
-_MAX_NODES = 256
-_MAX_EDGES = 4096
+#: A subgraph has at most so many nodes. More steps teach more than larger subgraphs do, and what is learned carries over.
+_NODES_IN_TRAINING = 128
+_NODES_IN_ANSWERS = 512
+_EDGES_PER_NODE = 16
+#: Each step of the walks that find a subgraph follows at most so many edges.
 _BUDGET = 8192
 _BATCH = 32
 #: In a denser graph two steps already fill a subgraph, and the network learns nothing that counting does not.
@@ -73,10 +75,10 @@ class LinkNetwork(Network):
         count = epochs * min(_MAX_QUERIES, _EFFORT * 2 * len(self.graph.links))
         return math.ceil(count / _BATCH), _BATCH
 
-    def _logits(self, asked: Asked) -> tuple[Tensor, Tensor]:
+    def _logits(self, asked: Asked, max_nodes: int) -> tuple[Tensor, Tensor]:
         """Return the ``(b, m)`` nodes of the subgraphs, and their log-odds against all other nodes together."""
         paths = self.graph.paths
-        subgraphs = extract_subgraphs(paths.neighbours, asked, _MAX_NODES, _MAX_EDGES, _BUDGET)
+        subgraphs = extract_subgraphs(paths.neighbours, asked, max_nodes, _EDGES_PER_NODE * max_nodes, _BUDGET)
         nodes = subgraphs.nodes
         hidden = torch.where(nodes == asked.hidden.unsqueeze(1), asked.labels.unsqueeze(1) ^ 1, -1)
         hidden[:, 0] = torch.where(asked.hidden >= 0, asked.labels, -1)
@@ -92,7 +94,7 @@ class LinkNetwork(Network):
         hidden_states = (self.of_state(states) + self.of_query(query + 0.3 * anchor)).relu()
         answers = self.answers(asked.labels) + self.shared_answer
         logits = (hidden_states * answers.unsqueeze(1)).sum(dim=2) + 0.3 * self.of_anchor(anchor)[:, 0]
-        return nodes, logits - math.log(_MAX_NODES)
+        return nodes, logits - math.log(_NODES_IN_TRAINING)
 
     def loss(self, size: int) -> Tensor:
         """Return the summed cross-entropy of some random links' ends, among the subgraph and all else as one."""
@@ -100,7 +102,7 @@ class LinkNetwork(Network):
         backwards = torch.rand(size) < 0.5
         anchors, _, answers = torch.where(backwards.unsqueeze(1), links.flip(1), links).T.contiguous()
         labels = 2 * links[:, 1] + backwards
-        nodes, logits = self._logits(Asked(anchors, labels, answers))
+        nodes, logits = self._logits(Asked(anchors, labels, answers), _NODES_IN_TRAINING)
         is_answer = nodes == answers.unsqueeze(1)
         is_known = self.graph.paths.ends_of(anchors, labels).find(Segments.from_matrix(nodes)).view(nodes.shape) >= 0
         truths = (logits * is_answer).sum(dim=1)
@@ -109,8 +111,10 @@ class LinkNetwork(Network):
 
     def survey(self, queries: Queries) -> Features:
         scores = torch.zeros(len(queries), len(queries.candidates))
+        max_nodes = min(_NODES_IN_ANSWERS, len(self.graph.paths.degrees) + 1)
         for rows in torch.arange(len(queries)).split(_BATCH):
-            nodes, logits = self._logits(Asked(queries.anchors[rows], queries.labels[rows], queries.hidden_nodes[rows]))
+            asked = Asked(queries.anchors[rows], queries.labels[rows], queries.hidden_nodes[rows])
+            nodes, logits = self._logits(asked, max_nodes)
             places = torch.searchsorted(queries.nodes, nodes).clamp_max(len(queries.nodes) - 1)
             is_candidate = queries.nodes[places] == nodes
             odds = logits + math.log(len(queries.nodes))

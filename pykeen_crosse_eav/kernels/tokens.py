@@ -18,7 +18,7 @@ from .paths import Fans
 Array = np.ndarray
 #: So many of a node's tokens are read, and so many of a query's known answers.
 MAX_TOKENS = 256
-MAX_ANSWERS = 64
+MAX_ANSWERS = 1024
 #: Of the rules that point to a candidate, the confidences of so many of the best are kept.
 NUM_BEST = 5
 _NO_END = -1
@@ -149,7 +149,7 @@ def _rules_of_candidates(
 ) -> None:
     labels, offsets, ends, starts = fans
     for part in prange(parts):
-        tally = np.zeros(len(labels), dtype=np.int8)
+        tally = np.zeros(len(labels), dtype=np.int16)
         for row in range(part, len(wanted), parts):
             own = find_sorted(labels, offsets[asked.anchors[row]], offsets[asked.anchors[row] + 1], asked.labels[row])
             if own < 0:
