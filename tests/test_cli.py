@@ -185,7 +185,7 @@ def test_tune_resumes_and_its_best_trial_replays(work, tmp_path):
     best = json.loads(run(*command).stdout)
     study = optuna.load_study(study_name=None, storage=f"sqlite:///{tmp_path / 'study.db'}")
     assert len(study.trials) == 4
-    assert study.best_value == max(study.best_trial.intermediate_values.values())
+    assert set(study.best_trial.intermediate_values) == {1, 2}
     dataset = eav.read_dataset(data[0], table=data[2], quiet=True)
     assert eav.fit(dataset, **best, use_testing_data=False, **QUIET).result.get_metric("link.mrr") == study.best_value
     (tmp_path / "best.json").write_text(json.dumps(best))
