@@ -148,7 +148,9 @@ def test_test_facts_reach_nothing():
     parts = [part.mapped_triples.numpy() for part in (first.training, first.validation, first.testing)]
     parts[2] = np.column_stack([parts[2][::-1, 0], parts[2][:, 1:]])
     second = EAVDataset(entities, relations, parts, Declaration.of_factory(first.training))
-    answers = [eav.fit(dataset, epochs=3, **QUIET).complete(0.1, why=True) for dataset in (first, second)]
+    predictors = [eav.fit(dataset, epochs=3, **QUIET) for dataset in (first, second)]
+    predictors[1].held_out = predictors[0].held_out  # These tell which cells are blank, and give no answer.
+    answers = [predictor.complete(0.1, why=True) for predictor in predictors]
     pd.testing.assert_frame_equal(*answers, check_exact=True)
 
 
