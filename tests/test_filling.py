@@ -8,7 +8,7 @@ import openpyxl
 import pandas as pd
 import pytest
 import torch
-from helpers import QUIET
+from helpers import QUIET, dataset_of
 from pykeen.pipeline import pipeline
 
 import pykeen_crosse_eav as eav
@@ -251,6 +251,18 @@ def test_cells_that_go_missing_together_are_gaps():
     table = survey(300, 0)
     table.loc[::5, ["answer", "b"]] = None
     assert set(gaps_of(table, "answer")) == {Verdict.UNSURE}
+
+
+def test_a_column_with_one_word_is_a_flag_however_full_it_is():
+    table = survey(100, 0).assign(answer="x")
+    table.loc[::10, "answer"] = None
+    assert set(gaps_of(table, "answer")) == {Verdict.FLAG}
+
+
+def test_the_one_entity_that_nearly_all_have_is_no_flag():
+    facts = [f"p{i} size s{i % 3}" for i in range(60)] + [f"p{i} currency euro" for i in range(5, 60)]
+    predictor = eav.fit(dataset_of(facts, attributes=["size", "currency"]), epochs=1, evidence=False, **QUIET)
+    assert predictor.complete(relations="currency")["tail"].tolist() == ["euro"] * 5
 
 
 def test_complete_and_fill_table_say_why_blanks_stay(capsys):

@@ -98,7 +98,8 @@ class Applicability:
         """Tell what becomes of the blanks of the entities that a relation applies to."""
         share = self._commonest[relation] / max(1, int((self._facts[:, 1] == relation).sum()))
         is_sparse = num_holders < _SPARSE * (num_holders + num_blanks)
-        if num_holders > 1 and share == 1:
+        # A word such as "x" is a flag however many have it. An entity that most have, such as a currency, is none.
+        if num_holders > 1 and share == 1 and (self.schema.is_literal[relation] or num_holders < num_blanks):
             return Verdict.FLAG
         if num_holders**2 < num_blanks:  # Each cell would have to speak for more blanks than there are cells.
             return Verdict.TOO_FEW
