@@ -215,7 +215,7 @@ def _fit(dataset: Any, **arguments: Any) -> Any:
     bars = {"training_kwargs": {"use_tqdm_batch": False}, "evaluation_kwargs": {"tqdm_kwargs": {"leave": False}}}
     arguments = merged(bars, arguments)
     if not sys.stderr.isatty():
-        arguments = merged({"use_tqdm": False, "training_kwargs": {"callbacks": PlainProgress(_say)}}, arguments)
+        arguments = merged({"training_kwargs": {"callbacks": PlainProgress(_say)}}, arguments)
     return eav.fit(dataset, **arguments)
 
 
@@ -494,18 +494,14 @@ def tune(
     dataset, training = _read(options)
     if grid:
         training = {"preset": "kgeeav-transe", "ranges": KGEEAV_GRID} | training
-    bars: dict[str, Any] = {
+    bars = {
         "training_kwargs": {"use_tqdm_batch": False, "tqdm_kwargs": {"leave": False}},
         "evaluation_kwargs": {"use_tqdm": False},
     }
-    if not sys.stderr.isatty():
-        bars["use_tqdm"] = False
-        _say(f"Running {trials:,} trials.")
+    _say(f"Running {trials:,} trials.")
     tuning = eav.tune(dataset, metric=metric, trials=trials, storage=storage, **bars, **training)
     _say(f"Best {metric} of {len(tuning.study.trials)} trials: {tuning.best_value:.4f}.")
-    best = {
-        name: value for name, value in tuning.best.items() if name not in ("device", "evaluation_kwargs", "use_tqdm")
-    }
+    best = {name: value for name, value in tuning.best.items() if name not in ("device", "evaluation_kwargs")}
     best["training_kwargs"] = {k: v for k, v in best["training_kwargs"].items() if "tqdm" not in k}
     if output is None:
         click.echo(json.dumps(best, indent=1))

@@ -8,7 +8,7 @@ import openpyxl
 import pandas as pd
 import pytest
 import torch
-from helpers import QUIET
+from helpers import QUIET, dataset_of
 from pykeen.pipeline import pipeline
 
 import pykeen_crosse_eav as eav
@@ -81,6 +81,15 @@ def test_a_list_that_holds_something_grows_only_when_asked(keyed):
     table = rows_of(["a", "Rome", "Italy", "pasta, pizza"], ["b", "Rome", "Italy", FOODS["Italy"]])
     assert keyed.fill_table(table, min_probability=0)["food"].tolist() == table["food"].tolist()
     assert keyed.fill_table(table, append=True)["food"].tolist() == [FOODS["Italy"]] * 2
+
+
+def test_a_value_that_nearly_always_comes_with_those_of_a_list_is_appended():
+    lists = ["Crime, Drama, Thriller", "Comedy, Family, Music", "Horror, Mystery, War"]
+    table = pd.DataFrame([(f"a{i}", f"g{i % 3}", lists[i % 3]) for i in range(300)], columns=["id", "group", "genres"])
+    short = table.copy()
+    short.loc[0, "genres"] = "Crime, Drama"
+    predictor = fitted(short, epochs=3, reading={"lists": ["genres"]}).refit()
+    assert predictor.fill_table(short, append=True)["genres"].equals(table["genres"])
 
 
 def test_only_the_named_columns_are_filled(keyed):
@@ -242,6 +251,18 @@ def test_cells_that_go_missing_together_are_gaps():
     table = survey(300, 0)
     table.loc[::5, ["answer", "b"]] = None
     assert set(gaps_of(table, "answer")) == {Verdict.UNSURE}
+
+
+def test_a_column_with_one_word_is_a_flag_however_full_it_is():
+    table = survey(100, 0).assign(answer="x")
+    table.loc[::10, "answer"] = None
+    assert set(gaps_of(table, "answer")) == {Verdict.FLAG}
+
+
+def test_the_one_entity_that_nearly_all_have_is_no_flag():
+    facts = [f"p{i} size s{i % 3}" for i in range(60)] + [f"p{i} currency euro" for i in range(5, 60)]
+    predictor = eav.fit(dataset_of(facts, attributes=["size", "currency"]), epochs=1, evidence=False, **QUIET)
+    assert predictor.complete(relations="currency")["tail"].tolist() == ["euro"] * 5
 
 
 def test_complete_and_fill_table_say_why_blanks_stay(capsys):

@@ -18,7 +18,7 @@ from .schema import Schema
 
 
 def edges_of(triples: Tensor, schema: Schema) -> Tensor:
-    """Return ``(n, 3)`` facts as the (start, label, end) edges of their heads, and links as those of their tails too."""
+    """Return ``(n, 3)`` facts as (start, label, end) edges from their heads, and links from their tails too."""
     forward = triples * torch.tensor([1, 2, 1])
     is_link = schema.attribute_of[triples[:, 1]] < 0
     return torch.cat([forward, forward[is_link].flip(1) + torch.tensor([0, 1, 0])])
