@@ -18,7 +18,7 @@ from .source import Features, Knowledge, Linear
 
 _DIM = 32
 _LAYERS = 4
-#: A subgraph has at most so many nodes. More steps teach more than larger subgraphs do, and what is learned carries over.
+#: A subgraph has at most so many nodes. More steps teach more than larger subgraphs, and what is learned carries over.
 _NODES_IN_TRAINING = 128
 _NODES_IN_ANSWERS = 512
 _EDGES_PER_NODE = 16

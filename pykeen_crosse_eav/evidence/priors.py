@@ -15,7 +15,8 @@ class Priors(Source):
 
     name = "priors"
     tasks = TASKS
-    linear = dict.fromkeys(("count", "unused", "degree", "isolated", "of_head", "of_tail"), Linear())
+    linear = dict.fromkeys(("unused", "degree", "isolated", "of_head", "of_tail"), Linear())
+    linear["count"] = Linear(is_log_base_rate=True)
 
     def survey(self, queries: Queries) -> Features:
         if queries.task == RELATION_TASK:

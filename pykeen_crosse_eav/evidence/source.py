@@ -29,6 +29,8 @@ class Linear(NamedTuple):
     prior: float = 0.0
     #: So many of the candidates for which it is highest join the shortlist.
     nominees: int = 0
+    #: Whether a softmax of the feature alone gives how often each candidate is the answer, whatever the query.
+    is_log_base_rate: bool = False
 
 
 class Source(nn.Module):

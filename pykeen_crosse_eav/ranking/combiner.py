@@ -15,6 +15,8 @@ NUM_KNOTS = 8
 _HIDDEN_UNITS = 8
 #: The context moves the weights at this share of the pace at which their common part moves.
 _CONTEXT_PACE = 0.3
+#: The doubt of a label must be able to go from 0 to 1 in the few steps of a small fit.
+_DOUBT_PACE = 2.0
 #: The members that are kept: one fitted on all held-out facts, and one that also does without what memorises.
 FINAL, BLIND = range(2)
 
@@ -45,6 +47,8 @@ class Combiner(nn.Module):
     context_spreads: Tensor
     #: ``(g, 1, d + f)`` 1 where a member uses a feature, and otherwise 0.
     uses: Tensor
+    #: ``(d,)`` slopes that give the base rates. Where a label's evidence is in doubt, its score moves toward these.
+    base_slopes: Tensor
 
     def __init__(
         self, linear: Sequence[str], listed: Sequence[str], num_context: int, num_labels: int, num_members: int
@@ -56,6 +60,7 @@ class Combiner(nn.Module):
         self.register_buffer("knots", torch.zeros(len(listed), NUM_KNOTS))
         self.register_buffer("context_means", torch.zeros(num_context))
         self.register_buffer("context_spreads", torch.ones(num_context))
+        self.register_buffer("base_slopes", torch.zeros(len(linear)))
         self.register_buffer("uses", torch.ones(num_members, 1, len(linear) + len(listed)))
 
         def zeros(rows: int, columns: int) -> nn.Parameter:
@@ -69,6 +74,7 @@ class Combiner(nn.Module):
         self.steps = zeros(1, len(listed) * NUM_KNOTS)
         self.steps_by_context = zeros(num_context + _HIDDEN_UNITS, len(listed) * NUM_KNOTS)
         self.gains_by_label = zeros(num_labels, len(listed))
+        self.doubts_by_label = zeros(num_labels, 1)
 
     @classmethod
     def of_constants(cls, final: Mapping[str, float], blind: Mapping[str, float], num_labels: int) -> Self:
@@ -103,8 +109,10 @@ class Combiner(nn.Module):
         steps = torch.baddbmm(self.steps, context, self.steps_by_context).view(
             *labels.shape, len(self.listed), NUM_KNOTS
         )
-        gains = (1 + self.gains_by_label[members, labels]) * uses_listed
-        return slopes * (uses_linear / self.spreads), steps @ _HEIGHTS_OF_STEPS * gains.unsqueeze(3)
+        doubts = _DOUBT_PACE * self.doubts_by_label[members, labels]
+        gains = (1 + self.gains_by_label[members, labels]) * uses_listed * (1 - doubts)
+        slopes = (1 - doubts) * slopes * (uses_linear / self.spreads) + doubts * self.base_slopes
+        return slopes, steps @ _HEIGHTS_OF_STEPS * gains.unsqueeze(3)
 
     def positions(self, listed: Tensor) -> Tensor:
         """Return where ``(f, m)`` features lie among their knots, from 0 to below the number of the last knot."""

@@ -21,6 +21,7 @@ _PENALTIES = {
     "steps": 20.0,
     "steps_by_context": 10.0,
     "gains_by_label": 20.0,
+    "doubts_by_label": 6.0,
 }
 _RATE = 0.02
 _BATCH = 256
@@ -123,6 +124,7 @@ def fit_combiner(samples: Samples, num_labels: int, asks_heads: bool, memorising
     combiner = Combiner(list(samples.linear), samples.listed_names, samples.context.shape[1], num_labels, len(flags))
     _set_units(combiner, samples)
     combiner.uses[BLIND, 0] = torch.tensor([name.split(".")[0] not in memorising for name in names])
+    combiner.base_slopes = torch.tensor([float(linear.is_log_base_rate) for linear in samples.linear.values()])
     with torch.no_grad():
         combiner.slopes.add_(torch.tensor([linear.prior for linear in samples.linear.values()]))
         combiner.hidden_weights.normal_(std=0.5)
