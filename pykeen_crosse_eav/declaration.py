@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from .traits import Traits
+
 if TYPE_CHECKING:
     from pykeen.triples import CoreTriplesFactory
 
@@ -32,6 +34,12 @@ class Declaration:
     columns: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
     #: Whether that table had a header. None means that there was no table, or that this is not known.
     header: bool | None = None
+    #: The relations to predict. None means all.
+    targets: Sequence[str] | None = None
+    #: For each column that words are drawn from, the fields of its ``ColumnReading``. Such a column is no relation.
+    texts: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
+    #: The entities' words and exact numbers. This alone is no JSON data.
+    traits: Traits = dataclasses.field(default_factory=Traits, compare=False)
 
     @classmethod
     def of_factory(cls, factory: "CoreTriplesFactory") -> "Declaration":
@@ -43,6 +51,10 @@ class Declaration:
     def of_names(cls, names: Iterable[str]) -> "Declaration":
         """Declare attributes whose domains are the values seen in training."""
         return cls(dict.fromkeys(names, ()))
+
+    def as_data(self) -> dict[str, Any]:
+        """Return the fields that are JSON data."""
+        return {name: value for name, value in vars(self).items() if name != "traits"}
 
     def __repr__(self) -> str:
         return f"<{len(self.domains)} attributes>"

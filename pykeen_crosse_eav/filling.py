@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -14,10 +15,12 @@ from .answers.rows import UNKNOWN, Column, DistinctRows, Filled, RowAnswerer, pl
 from .answers.tally import Tally, account_of
 from .errors import InputError
 from .graph.queries import TAIL
+from .graph.traits import EntityTraits, bags_of
 from .io.account import Account, counted, some
 from .io.rows import Rows, read_rows
 from .io.sheets import Source
 from .io.tables import Table
+from .io.words import known_words
 from .io.writing import Fill, closed_cells
 from .kernels.segments import Segments, offsets_of
 from .labels import Labels, Vocabulary
@@ -51,13 +54,25 @@ def _column(cells: list[list[str]], values: Vocabulary) -> Column:
     return Column(np.array([places[cell] for cell in tails])[codes], lists)
 
 
-def _distinct_rows(rows: Rows, labels: Labels) -> DistinctRows:
+def _traits_now(rows: Rows, inherited: EntityTraits, labels: Labels) -> EntityTraits:
+    """Return the words and the numbers in the rows' cells, and those of their entities where a column is absent."""
+    found = known_words(range(len(rows.keys)), rows.texts, inherited.vocabulary)
+    words = bags_of(found["head"].to_numpy(dtype=int), found["word"].to_numpy(), inherited.words.shape)
+    is_absent = np.array([column not in rows.texts for column, _ in inherited.vocabulary], dtype=np.float32)
+    words = (words + inherited.words.multiply(is_absent)).tocsr().sorted_indices()
+    numbers = inherited.numbers.copy()
+    for name, own in rows.numbers.items():
+        numbers[:, inherited.relations == labels.relations.ids[name]] = own[:, None]
+    return inherited._replace(words=words, numbers=numbers)
+
+
+def _distinct_rows(rows: Rows, labels: Labels, traits: EntityTraits) -> DistinctRows:
     # Not loosely: a new entity may well have the name of another. Nor is a row the mere value that has its name.
     entities = np.array([labels.entities.ids.get(key, UNKNOWN) if key else UNKNOWN for key in rows.keys])
     entities[~labels.schema.is_linkable.numpy()[entities]] = UNKNOWN
     relations = {name: labels.relations.ids[name] for name in rows.places}
     columns = {r: _column(rows.values[name], labels.values_of(r)) for name, r in relations.items()}
-    return DistinctRows(entities, columns)
+    return DistinctRows(entities, columns, _traits_now(rows, traits.select(entities), labels))
 
 
 def _fills(filled: Filled, copies: np.ndarray, body: np.ndarray, place: int, labels: Labels) -> list[Fill]:
@@ -65,13 +80,15 @@ def _fills(filled: Filled, copies: np.ndarray, body: np.ndarray, place: int, lab
     answers = filled.answers
     places = places_by_row(answers.rows, len(filled.is_blank)).select(torch.from_numpy(copies))
     answers = answers.take(places.items)
+    numbers = np.full(len(places.items), np.nan) if filled.numbers is None else filled.numbers[places.items.numpy()]
     parts = (
         body[places.rows().numpy()].tolist(),
         labels.entities.labels[answers.triples[:, TAIL].numpy()].tolist(),
         answers.probabilities.tolist(),
-        filled.is_blank[answers.rows.numpy()].tolist(),
+        (~filled.is_blank[answers.rows.numpy()]).tolist(),
+        [None if math.isnan(number) else number for number in numbers.tolist()],
     )
-    return [Fill(row, place, label, chance, not is_blank) for row, label, chance, is_blank in zip(*parts, strict=True)]
+    return [Fill(row, place, *rest) for row, *rest in zip(*parts, strict=True)]
 
 
 def _tally(filled: Filled, unseen: int, copies: np.ndarray, is_closed: np.ndarray) -> Tally:
@@ -81,7 +98,9 @@ def _tally(filled: Filled, unseen: int, copies: np.ndarray, is_closed: np.ndarra
     return Tally(verdicts[is_blank], int(has_gained.sum()), unseen)
 
 
-def _chosen_columns(rows: Rows, wanted: Collection[str] | None) -> list[str]:
+def _chosen_columns(rows: Rows, wanted: Collection[str] | None, targets: Collection[str] | None) -> list[str]:
+    if wanted is None and targets is not None:
+        wanted = [name for name in targets if name in rows.places] or targets
     if absent := [name for name in wanted or () if name not in rows.places]:
         raise InputError(f"{rows.table.sheet.name} has no column {some(map(repr, absent))} to fill. Add an empty one.")
     return sorted((name for name in rows.places if wanted is None or name in wanted), key=rows.places.__getitem__)
@@ -98,13 +117,13 @@ def find_fills(
 ) -> Filling:
     """Read a table, and answer each row from its own cells.
 
-    :param wanted: the labels of the relations to fill. None means all that the table has.
+    :param wanted: the labels of the relations to fill. None means the targets, or else all that the table has.
     :param least: the least probability of a fill.
     :param append: whether a list that holds something may gain values.
     """
     rows = read_rows(source, labels.declaration, labels.relations.ids, entities=labels.entities.ids, **reading)
-    relations = {name: labels.relations.ids[name] for name in _chosen_columns(rows, wanted)}
-    distinct = _distinct_rows(rows, labels)
+    relations = {name: labels.relations.ids[name] for name in _chosen_columns(rows, wanted, labels.declaration.targets)}
+    distinct = _distinct_rows(rows, labels, answerer.answerer.scorer.graph.traits)
     filled = answerer.fill(distinct, list(relations.values()), least, append)
     closed = closed_cells(source, rows.table, encoding=reading.get("encoding", "utf-8"))
     closed_rows, closed_columns = np.array(list(closed), dtype=int).reshape(-1, 2).T
@@ -131,7 +150,8 @@ def _notes(rows: Rows, distinct: DistinctRows, labels: Labels, filled: Collectio
     ]
     if unseen:
         notes.append(f"Passed over values that training never saw in: {some(unseen, 20)}.")
-    used = {*rows.places.values(), table.columns.get(table.key or "")}
+    beside = [table.key, *map(table.find_column, rows.texts)]
+    used = {*rows.places.values(), *(table.columns[name] for name in beside if name is not None)}
     if others := [name for name, place in table.columns.items() if place not in used and not table.is_mark(name)]:
         notes.append(f"Left as they are the columns that the model did not learn: {some(others, 20)}.")
     return notes

@@ -1,6 +1,5 @@
 """The saved form of a predictor: a folder with one JSON file and one safetensors file, and no pickle."""
 
-import dataclasses
 import hashlib
 import json
 import os
@@ -12,6 +11,8 @@ import uuid
 from typing import Any, NamedTuple
 
 import filelock
+import numpy as np
+import pandas as pd
 import safetensors.torch
 import torch
 from pykeen.models import Model
@@ -23,6 +24,7 @@ from .declaration import ATTRIBUTES_KEY, Declaration
 from .errors import InputError
 from .evidence.source import Knowledge
 from .graph.schema import label_maps
+from .graph.traits import ids_of, numbered_facts
 from .io.files import draft_of, remove_drafts, write_atomically
 from .migration import Version1
 from .models.base import QueryModel
@@ -33,6 +35,7 @@ from .ranking.assembly import graph_of
 from .ranking.model import RankedModel, embedding_of
 from .ranking.ranker import Ranker
 from .ranking.scoring import single_valued
+from .traits import MIN_ROWS, NUMBER_COLUMNS, WORD_COLUMNS, Traits
 
 FORMAT, VERSION = "pykeen-crosse-eav", 2
 INDEX = "model.json"
@@ -40,6 +43,8 @@ _TENSORS = re.compile(r"tensors-[0-9a-f]{16}\.safetensors")
 _WRITTEN = rf"(?:{_TENSORS.pattern}|{re.escape(INDEX)})"
 _FACTS = "training_facts"
 _HELD_OUT = "held_out_facts"
+#: Each entity with each of its words, and the facts that stand for exact numbers, with those.
+_WORDS, _NUMBERED, _NUMBERS = "traits.words", "traits.facts", "traits.numbers"
 #: The prefix of the evidence's tensors.
 _RANKER = "ranker."
 _MODELS = {model.__name__: model for model in (FastCrossE, KGEEAV, KREAR)}
@@ -96,7 +101,7 @@ def _describe(stored: Stored) -> dict[str, Any]:
         "inverse_triples": training.create_inverse_triples,
         "entities": entities,
         "relations": relations,
-        "declaration": dataclasses.asdict(Declaration.of_factory(training)),
+        "declaration": Declaration.of_factory(training).as_data(),
         "notes": stored.notes,
     }
     if isinstance(stored.model, RankedModel):
@@ -110,6 +115,36 @@ def _describe(stored: Stored) -> dict[str, Any]:
         raise InputError(
             f"The model's arguments must be plain data, with classes given by name: {model.arguments}."
         ) from error
+
+
+def _saved_traits(stored: Stored) -> tuple[list[list[str]], dict[str, torch.Tensor]]:
+    """Return the vocabulary and the tensors, without the numbers of facts that are gone, or words that are rare now."""
+    training = stored.training
+    traits = Declaration.of_factory(training).traits
+    words = np.column_stack([ids_of(traits.words["head"], label_maps(training)[0]), traits.words["word"]])
+    words = words[words[:, 0] >= 0]
+    is_shared = np.bincount(words[:, 1], minlength=len(traits.vocabulary)) >= MIN_ROWS
+    vocabulary = [
+        [column, word * bool(kept)] for (column, word), kept in zip(traits.vocabulary, is_shared, strict=True)
+    ]
+    facts = torch.cat([part for part in (training.mapped_triples, stored.held_out) if part is not None])
+    numbered, numbers = numbered_facts(training, facts.numpy())
+    arrays = {_WORDS: words[is_shared[words[:, 1]]].astype(np.int32), _NUMBERED: numbered, _NUMBERS: numbers}
+    return vocabulary, {name: torch.tensor(array).contiguous() for name, array in arrays.items()}
+
+
+def _read_traits(index: dict[str, Any], tensors: dict[str, torch.Tensor]) -> Traits:
+    """Take the traits out of the tensors."""
+    if "vocabulary" not in index:
+        return Traits()
+    entities, relations = (np.array(index[kind], dtype=object) for kind in ("entities", "relations"))
+    holders, places = tensors.pop(_WORDS).numpy().T
+    heads, columns, tails = tensors.pop(_NUMBERED).numpy().T
+    words = pd.DataFrame({"head": entities[holders], "word": places})
+    numbers = pd.DataFrame({"head": entities[heads], "relation": relations[columns], "tail": entities[tails]})
+    numbers["number"] = tensors.pop(_NUMBERS).numpy().copy()
+    vocabulary = [(column, word) for column, word in index["vocabulary"]]
+    return Traits(vocabulary, words.astype(WORD_COLUMNS), numbers.astype(NUMBER_COLUMNS))
 
 
 def _write(folder: pathlib.Path, index: dict[str, Any], tensors: dict[str, torch.Tensor]) -> None:
@@ -150,6 +185,8 @@ def save(stored: Stored, path: str | os.PathLike[str], overwrite: bool = False) 
     tensors[_FACTS] = stored.training.mapped_triples.contiguous()
     if stored.held_out is not None:
         tensors[_HELD_OUT] = stored.held_out.contiguous()
+    index["vocabulary"], of_traits = _saved_traits(stored)
+    tensors |= of_traits
     with _turn_to_write(folder):
         check_destination(folder, overwrite)
         (_write if folder.exists() else _write_new)(folder, index, tensors)
@@ -190,7 +227,7 @@ def load(path: str | os.PathLike[str], device: str | torch.device = "cpu") -> St
         index = _read_index(folder)
         tensors = safetensors.torch.load_file(folder / index["tensors"])
         entities, relations = ({label: i for i, label in enumerate(index[kind])} for kind in ("entities", "relations"))
-        metadata = {ATTRIBUTES_KEY: Declaration(**index["declaration"])}
+        metadata = {ATTRIBUTES_KEY: Declaration(**index["declaration"], traits=_read_traits(index, tensors))}
         facts = tensors.pop(_FACTS).clone()
         training = VerbatimTriplesFactory(facts, entities, relations, index["inverse_triples"], metadata)
         held_out = tensors.pop(_HELD_OUT).clone() if _HELD_OUT in tensors else None

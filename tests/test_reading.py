@@ -115,7 +115,7 @@ def test_other_mistakes_are_named(write, tmp_path):
 
 
 def test_no_row_vanishes_unreported(write, capsys):
-    eav.read_dataset(
+    dataset = eav.read_dataset(
         write("Title\n" + text_of([*LINKS, ("p1", "knows", ""), LINKS[0]])),
         table=write(text_of([*TABLE, ["lone", "", ""]]), "t.csv"),
     )
@@ -124,9 +124,9 @@ def test_no_row_vanishes_unreported(write, capsys):
         "title on line 1",
         "1 row with an empty cell, on line 26",
         "1 repeated fact",
-        "no value and no link: lone",
     ):
         assert line in account
+    assert "lone" in dataset.entity_to_id
 
 
 def test_rdf_keeps_whole_terms(write):

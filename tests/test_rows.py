@@ -1,6 +1,5 @@
 """A table is read again as it was in training."""
 
-import dataclasses
 import json
 
 import pandas as pd
@@ -23,7 +22,7 @@ TABLE = people_table(
 
 
 def rows_of(source, dataset, **options):
-    saved = json.loads(json.dumps(dataclasses.asdict(declared(dataset))))
+    saved = json.loads(json.dumps(declared(dataset).as_data()))
     return read_rows(source, Declaration(**saved), dataset.relation_to_id, **options)
 
 

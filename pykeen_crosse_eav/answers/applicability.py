@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..graph.graph import Graph, incidence
 from ..graph.guests import edges_of
+from ..graph.traits import EntityTraits
 from .presence import Learner, Traits, Tree
 from .roles import Kind, Roles, role_matrix
 
@@ -39,7 +40,7 @@ class Profiles(NamedTuple):
 
     roles: scipy.sparse.csr_array
     traits: Traits
-    #: Which of them have any known fact.
+    #: Which of them have any known fact or word.
     is_described: np.ndarray
 
 
@@ -60,31 +61,42 @@ class Applicability:
         self.schema = schema = graph.schema
         self._facts = graph.triples if held_out is None else torch.cat([graph.triples, held_out])
         self.edges = edges_of(self._facts, schema)
-        self.roles = Roles(self.edges, schema.num_entities, schema.num_relations)
+        self._traits = graph.traits
+        # To have words is one more role, so that a row with nothing but text is like the others that have some.
+        self._num_relations = schema.num_relations + 1
+        self.roles = Roles(self._with_words(self.edges, graph.traits), schema.num_entities, self._num_relations)
         # The roles are the first traits. The others are those pairs of a role and an end that several entities share.
         keys, counts = np.unique(self._keys(self.edges).numpy(), return_counts=True)
         self._shared = torch.from_numpy(keys[counts > 1])
-        self._role_of = np.concatenate([np.arange(2 * schema.num_relations), keys[counts > 1] // schema.num_entities])
+        self._role_of = np.concatenate([np.arange(2 * self._num_relations), keys[counts > 1] // schema.num_entities])
         self._scopes: dict[int, _Scope] = {}
 
     def _keys(self, edges: Tensor) -> Tensor:
         return edges[:, 1] * self.schema.num_entities + edges[:, 2]
 
-    def describe(self, edges: Tensor, count: int) -> Profiles:
-        """Describe ``count`` entities by their ``(n, 3)`` edges. An end of -1 is a value that was never seen."""
-        roles = role_matrix(edges, count, self.schema.num_relations)
+    def _with_words(self, edges: Tensor, traits: EntityTraits) -> Tensor:
+        worded = torch.from_numpy(np.flatnonzero(np.diff(traits.words.indptr)))
+        role = torch.tensor([2 * self.schema.num_relations, -1])
+        return torch.cat([edges, torch.column_stack([worded, role.expand(len(worded), -1)])])
+
+    def describe(self, edges: Tensor, own: EntityTraits) -> Profiles:
+        """Describe entities by their ``(n, 3)`` edges and their words. An end of -1 is a value that was never seen."""
+        count = len(own.numbers)
+        edges = self._with_words(edges, own)
+        roles = role_matrix(edges, count, self._num_relations)
+        is_described = edges[(edges[:, 2] >= 0) | (edges[:, 1] == 2 * self.schema.num_relations), 0]
         edges = edges[edges[:, 2] >= 0]
         keys = self._keys(edges)
         places = torch.searchsorted(self._shared, keys)
         is_shared = torch.nn.functional.pad(self._shared, (0, 1), value=-1)[places] == keys
         pairs = incidence(edges[is_shared, 0], places[is_shared], (count, len(self._shared)))
         traits = Traits(scipy.sparse.hstack([roles, pairs], format="csr"))
-        return Profiles(roles, traits, edges[:, 0].bincount(minlength=count).numpy() > 0)
+        return Profiles(roles, traits, is_described.bincount(minlength=count).numpy() > 0)
 
     @functools.cached_property
     def entities(self) -> Profiles:
         """The graph's own entities."""
-        return self.describe(self.edges, self.schema.num_entities)
+        return self.describe(self.edges, self._traits)
 
     @functools.cached_property
     def _commonest(self) -> np.ndarray:

@@ -5,22 +5,29 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+import scipy.sparse
 import torch
 from torch import Tensor
 
 from ..errors import InputError
+from ..graph.graph import incidence
 from ..graph.guests import GuestGraph, edges_of, facts_of
 from ..graph.queries import HEAD, LINK_TASK, RELATION, TAIL, VALUE_TASK
+from ..graph.traits import EntityTraits
 from ..io.account import counted
 from ..kernels.segments import Segments, offsets_of
 from ..ranking.model import RankedModel
 from ..ranking.scoring import Scorer
+from .amounts import likeliest_numbers
 from .appending import Company
 from .applicability import Applicability, Verdict
 from .completion import MAX_ADDED, Answerer, Answers
 
 #: Stands for a value that training never saw, and for the entity of a row that has no known key.
 UNKNOWN = -1
+#: The mean of a cell's numbers may differ by this share, if they come in another order.
+_ROUNDING = 1e-14
 
 
 class Column(NamedTuple):
@@ -37,6 +44,8 @@ class Filled(NamedTuple):
     #: For each distinct row, whether its cell is blank, and if so the :class:`Verdict` on it.
     is_blank: np.ndarray
     verdicts: np.ndarray
+    #: For each answer that is a range, the likeliest number in it, or NaN. None if the column has no numbers.
+    numbers: np.ndarray | None = None
 
 
 def places_by_row(rows: Tensor, count: int) -> Segments:
@@ -44,17 +53,28 @@ def places_by_row(rows: Tensor, count: int) -> Segments:
     return Segments(rows.argsort(stable=True), offsets_of(rows.bincount(minlength=count)))
 
 
+def _codes_of(traits: EntityTraits) -> np.ndarray:
+    """Number the distinct traits of some rows, whatever their order."""
+    if not traits.words.nnz and not traits.numbers.size:
+        return np.zeros(len(traits.numbers), dtype=int)
+    bags = np.split(traits.words.indices.astype(np.int64), traits.words.indptr[1:-1])
+    numbers = np.nan_to_num(traits.numbers, nan=np.inf)
+    keys = (own.tobytes() + bag.tobytes() for own, bag in zip(numbers, bags, strict=True))
+    return pd.factorize(np.fromiter(keys, object, len(bags)), sort=True)[0]
+
+
 class DistinctRows:
     """The distinct rows of a table, in an order that does not depend on the table's."""
 
-    def __init__(self, entities: np.ndarray, columns: Mapping[int, Column]) -> None:
-        """``entities`` has that of each row's key, and ``columns`` are by the id of their relation."""
+    def __init__(self, entities: np.ndarray, columns: Mapping[int, Column], traits: EntityTraits) -> None:
+        """``entities`` has that of each row's key, ``columns`` are by relation, and ``traits`` are the rows' own."""
         self.relations = sorted(columns)
-        rows = np.column_stack([entities, *(columns[relation].codes for relation in self.relations)])
-        distinct, copies = np.unique(rows, axis=0, return_inverse=True)
+        rows = np.column_stack([entities, *(columns[relation].codes for relation in self.relations), _codes_of(traits)])
+        distinct, firsts, copies = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+        self.traits = traits.select(firsts)
         #: Each of the table's rows as a place among the distinct ones.
         self.copies = copies.ravel()
-        self.entities, *codes = torch.from_numpy(distinct.T.copy())
+        self.entities, *codes, _ = torch.from_numpy(distinct.T.copy())
         #: For each relation, the tails in each distinct row.
         self.cells = {r: columns[r].cells.select(own) for r, own in zip(self.relations, codes, strict=True)}
         #: The ``(n, 3)`` edges that the cells give the distinct rows.
@@ -98,6 +118,13 @@ class DistinctRows:
         is_same[np.unravel_index(keys[counts == 1], sizes)[0].copy()] = False
         return is_same
 
+    def match_traits(self, of_graph: EntityTraits) -> Tensor:
+        """Flag the rows that have just the words and the numbers which a graph knows of their entity."""
+        known = of_graph.select(self.entities.numpy())
+        has_same_words = abs(known.words - self.traits.words).sum(axis=1) == 0
+        has_same_numbers = np.isclose(known.numbers, self.traits.numbers, rtol=_ROUNDING, atol=0, equal_nan=True)
+        return torch.from_numpy(has_same_words & has_same_numbers.all(axis=1))
+
 
 class _Voice(NamedTuple):
     """Who answers for some rows, and the id under which it knows each distinct row, or ``UNKNOWN``."""
@@ -121,14 +148,15 @@ class RowAnswerer:
         model = scorer.model
         return isinstance(model, RankedModel) and model.graph is scorer.graph and model.ranker.serves_guests(task)
 
-    def _hosted(self, edges: Tensor, count: int) -> tuple[Answerer, int]:
+    def _hosted(self, edges: Tensor, traits: EntityTraits) -> tuple[Answerer, int]:
         scorer = self.answerer.scorer
-        guests = GuestGraph(scorer.graph, edges, count)
+        guests = GuestGraph(scorer.graph, edges, len(traits.numbers), traits)
         assert isinstance(scorer.model, RankedModel)
         model = RankedModel(scorer.model.ranker.hosting(guests), predict_with_sigmoid=scorer.model.predict_with_sigmoid)
         return Answerer(Scorer(model, guests, scorer.single), self.answerer.calibration), guests.first
 
-    def _folded_in(self, edges: Tensor, count: int) -> tuple[Answerer, int]:
+    def _folded_in(self, edges: Tensor, traits: EntityTraits) -> tuple[Answerer, int]:
+        count = len(traits.numbers)
         if self.fold_in is None:
             raise InputError(
                 "A stock model without evidence cannot answer a row that is new, edited or without a key, and there "
@@ -138,12 +166,12 @@ class RowAnswerer:
         first = self.answerer.schema.num_entities
         return self.fold_in(facts_of(edges + torch.tensor([first, 0, 0])), count), first
 
-    def _newcomers(self, edges: Tensor, is_new: Tensor, as_guests: bool) -> _Voice:
+    def _newcomers(self, edges: Tensor, traits: EntityTraits, is_new: Tensor, as_guests: bool) -> _Voice:
         """Make the flagged rows known, by their edges."""
         ids = is_new.cumsum(0) - 1
         edges = edges[is_new[edges[:, 0]] & (edges[:, 2] != UNKNOWN)]
         edges[:, 0] = ids[edges[:, 0]]
-        answerer, first = (self._hosted if as_guests else self._folded_in)(edges, int(is_new.sum()))
+        answerer, first = (self._hosted if as_guests else self._folded_in)(edges, traits.select(np.flatnonzero(is_new)))
         return _Voice(answerer, torch.where(is_new, first + ids, UNKNOWN))
 
     def _voices(self, rows: DistinctRows, asked: Mapping[int, Tensor]) -> dict[int, list[_Voice]]:
@@ -156,12 +184,14 @@ class RowAnswerer:
             if not relations:
                 continue
             is_same = rows.match(known)
+            if as_guests:  # A row that is folded in has no traits, so there they change nothing.
+                is_same &= rows.match_traits(graph.traits)
             if not as_guests and self.fold_in is None:  # At least the table that it was trained on can be filled.
                 is_same |= rows.match(self.applicability.edges)
             own = [_Voice(self.answerer, rows.entities.where(is_same, UNKNOWN))]
             is_new = torch.stack([asked[relation] for relation in relations]).any(dim=0) & ~is_same
             if is_new.any():
-                own.append(self._newcomers(rows.edges(known), is_new, as_guests))
+                own.append(self._newcomers(rows.edges(known), rows.traits, is_new, as_guests))
             voices |= dict.fromkeys(relations, own)
         return voices
 
@@ -200,12 +230,24 @@ class RowAnswerer:
         is_new[lists.rows()[lists.items == lists.spread(tails)]] = False
         return answers.take(is_new)
 
+    def _numbers(self, rows: DistinctRows, answers: Answers, relation: int) -> np.ndarray | None:
+        graph = self.answerer.scorer.graph
+        if relation not in graph.traits.relations or not len(answers.rows):
+            return None
+        edges = rows.edges(edges_of(graph.triples, graph.schema))
+        facts = graph.schema.split(facts_of(edges[(edges[:, 1] % 2 == 0) & (edges[:, 2] != UNKNOWN)]))[1]
+        facts = facts[facts[:, 2] >= 0]
+        pairs = incidence(facts[:, 0], facts[:, 2], (len(rows), graph.schema.num_pairs))
+        asked = answers.rows.numpy()
+        tokens = scipy.sparse.hstack([pairs, rows.traits.words], format="csr")[asked]
+        return likeliest_numbers(graph, relation, answers.triples[:, TAIL].numpy(), tokens, rows.traits.numbers[asked])
+
     def fill(self, rows: DistinctRows, relations: list[int], least: float, append: bool) -> dict[int, Filled]:
         """Return the answers of at least this probability for the gaps of some columns.
 
         :param append: also those for the lists that hold something.
         """
-        profiles = self.applicability.describe(rows.edges(self.applicability.edges), len(rows))
+        profiles = self.applicability.describe(rows.edges(self.applicability.edges), rows.traits)
         filled = {}
         asked = {}
         for relation in relations:
@@ -226,5 +268,7 @@ class RowAnswerer:
             answers = self._for_lists(answers, rows.cells[relation], relation)
             answers = answers.take(answers.probabilities >= least)
             filled[relation].verdicts[answers.rows.numpy()] = Verdict.FILLED
-            filled[relation] = filled[relation]._replace(answers=answers)
+            filled[relation] = filled[relation]._replace(
+                answers=answers, numbers=self._numbers(rows, answers, relation)
+            )
         return filled

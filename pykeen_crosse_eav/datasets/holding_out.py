@@ -1,5 +1,7 @@
 """Take validation and test facts out of a user's data, so that they look like its real gaps."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 import torch
@@ -12,6 +14,41 @@ from ..io.account import Account, counted
 
 #: By default a tenth of the facts go to validation and a tenth to testing, but no more than this to each.
 MAX_HELD_OUT = 10_000
+
+
+class Aims(NamedTuple):
+    """What decides, beside the facts, which of them may be held out."""
+
+    #: The entities that have words. They need keep no fact, as a row with a real gap may have nothing but its text.
+    worded: np.ndarray
+    #: The relations to predict. None means all.
+    targets: np.ndarray | None
+
+    @classmethod
+    def of_factory(cls, training: CoreTriplesFactory) -> "Aims":
+        """Return what a factory declares."""
+        declared = Declaration.of_factory(training)
+        entities, relations = label_maps(training)
+        worded = [entities[label] for label in declared.traits.words["head"].unique() if label in entities]
+        targets = [relations[name] for name in declared.targets or () if name in relations]
+        return cls(np.array(worded, dtype=int), np.array(targets) if targets else None)
+
+    def asked(self, triples: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Flag the facts of the targets, and those that go missing with them."""
+        if self.targets is None:
+            return np.ones(len(triples), dtype=bool)
+        return np.isin(groups, groups[np.isin(triples[:, 1], self.targets)])
+
+    def assign(self, triples: np.ndarray, counts: list[int], seed: int, groups: np.ndarray) -> np.ndarray:
+        """Do :func:`assign_parts` for the facts that are :meth:`asked`. The others stay in training."""
+        asked = self.asked(triples, groups)
+        drawn = triples[asked]
+        # The entities that are described in any case count as one, which keeps one fact.
+        is_described = np.isin(drawn[:, ::2], np.concatenate([self.worded, triples[~asked, 0]]))
+        drawn[:, ::2][is_described] = triples.max(initial=0) + 1
+        parts = np.zeros(len(triples), dtype=np.int8)
+        parts[asked] = assign_parts(drawn, counts, seed, np.unique(groups[asked], return_inverse=True)[1])
+        return parts
 
 
 def _wanted(count: int, given: set[int], shares: tuple[float, float] | None) -> list[int]:
@@ -58,8 +95,9 @@ def parts_like_gaps(
     pairs = _pairs_to_keep(ids, given, np.arange(len(known)))
     relations = label_maps(training)[1]
     columns = [relations[name] for name in Declaration.of_factory(training).columns if name in relations]
+    aims = Aims.of_factory(training)
     for cells in _cell_numbers(known, np.isin(known[:, 1], columns), known[:0, 0]):
-        parts = assign_parts(known, counts, seed, group_facts(pairs, cells))
+        parts = aims.assign(known, counts, seed, group_facts(pairs, cells))
         if 2 * np.count_nonzero(parts) >= sum(counts):
             break
     return [torch.from_numpy(known[parts == part]) for part in range(len(counts) + 1)]
@@ -69,6 +107,7 @@ def split_facts(
     facts: pd.DataFrame,
     ids: np.ndarray,
     rows: np.ndarray,
+    aims: Aims,
     shares: tuple[float, float] | None,
     seed: int,
     account: Account,
@@ -83,20 +122,21 @@ def split_facts(
     is_cell = facts["cell"].to_numpy(dtype=bool)
     given = set(np.unique(parts).tolist()) - {0}
     free = np.flatnonzero((parts == 0) & (is_cell | (len(given) < 2)))
-    wanted = _wanted(len(free), given, shares)
-    if not sum(wanted):
+    if not sum(_wanted(len(free), given, shares)):
         return parts
     # A number is no label that training must see: any other in its range will do.
     tails = np.where(facts["number"].isna(), ids[:, 2], ids.max() + 1 + ids[:, 1])
     triples = np.column_stack([ids[:, :2], tails])
     pairs = _pairs_to_keep(triples, parts, free)
     together, apart = _cell_numbers(triples[free], is_cell[free], rows)
-    parts[free] = assign_parts(triples[free], wanted, seed, group_facts(pairs, together))
+    groups = group_facts(pairs, together)
+    wanted = _wanted(np.count_nonzero(aims.asked(triples[free], groups)), given, shares)
+    parts[free] = aims.assign(triples[free], wanted, seed, groups)
     if not np.array_equal(together, apart):
         if 2 * np.count_nonzero(parts[free]) >= sum(wanted):
             account.append("Cells of columns that are missing together are held out together.")
         else:  # They make up whole rows, each of which must keep a fact.
-            parts[free] = assign_parts(triples[free], wanted, seed, group_facts(pairs, apart))
+            parts[free] = aims.assign(triples[free], wanted, seed, group_facts(pairs, apart))
     if pairs.size:
         account.append(f"{counted(len(np.unique(pairs)), 'fact')} come with a reverse, and are held out only with it.")
     if (held := np.count_nonzero(parts[free])) < sum(wanted):

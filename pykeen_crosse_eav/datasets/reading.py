@@ -20,7 +20,6 @@ from ..io.cells import TableFacts, name_lists, read_table
 from ..io.cleaning import (
     cut_ranges,
     drop_gaps,
-    drop_unshared,
     find_scales,
     join_entities,
     merge_spellings,
@@ -31,8 +30,10 @@ from ..io.frames import CATEGORY, NUMBER, as_text
 from ..io.parts import read_parts
 from ..io.ranges import WORKSHEET, Scale, Spelling
 from ..io.sheets import Source, read_names, read_sheet
+from ..io.texts import are_names, find_texts, read_texts
+from ..traits import NUMBER_COLUMNS, Traits
 from .factories import EAVDataset
-from .holding_out import split_facts
+from .holding_out import Aims, split_facts
 
 _PARTS = ("training", "validation", "test")
 
@@ -57,6 +58,8 @@ def read_dataset(
     validation: Source | None = None,
     testing: Source | None = None,
     attributes: Sequence[str] | str | None = None,
+    targets: Sequence[str] | str | None = None,
+    ignore: Sequence[str] | str = (),
     references: Sequence[str] = (),
     names: Source | Mapping[str, str] | None = None,
     key: str | None = None,
@@ -81,6 +84,8 @@ def read_dataset(
     :param triples: a file, DataFrame or folder. With ``validation`` or ``testing`` it is the training part.
     :param table: a row for each entity and a column for each attribute.
     :param attributes: their names, or ``"auto"``. None infers them too, except in ready-made splits.
+    :param targets: the columns or relations to predict. They get the time, and the others are evidence. None is all.
+    :param ignore: the columns or relations to leave out.
     :param references: the table's columns whose cells name entities, such as a manager or a birthplace.
     :param names: display names: a mapping, or two columns of labels and names.
     :param key: the table's column that names the entities.
@@ -102,6 +107,9 @@ def read_dataset(
     require_counts(0, seed=seed)
     table = _only_table(table)
     references = _texts(references) or []
+    ignore = _texts(ignore) or []
+    targets = _texts(targets)
+    require(targets != [], "targets", targets, "one name or more, or None for all")
     for name, value in {"references": references, "missing": missing, "lists": lists}.items():
         require(table is not None or not value, name, value, "empty without a table")
     account = Account()
@@ -109,13 +117,16 @@ def read_dataset(
     options["worksheet"] = worksheet if table is None else None
     facts, declared = read_parts([triples, validation, testing], account, language, **options)
     given = set(facts["part"].unique()) - {0}
+    facts, declared, ignored = _without_relations(facts, declared, ignore)
     cells = None
     if table is not None:
         sheet = read_sheet(table, 2, separator, encoding, worksheet)
         linked = {*facts["head"].unique(), *facts["tail"].unique()}
-        cells = read_table(sheet, account, linked, key, header, _texts(missing), _texts(lists))
+        cells = read_table(sheet, account, linked, key, header, _texts(missing), _texts(lists), ignore)
+        ignored += cells.ignored
         references = [cells.table.column_named(name) for name in references]
         facts = pd.concat([facts, cells.facts.assign(part=0, cell=True, literal=False)], ignore_index=True)
+    _tell_ignored(ignore, ignored, facts, account)
     facts, display = _take_display_names(facts, account)
     aliases = (merge_spellings if merge_case and not given else join_entities)(facts, account, references)
     readings = _merged_readings(cells, facts) if cells else {}
@@ -125,6 +136,7 @@ def read_dataset(
     if named is not None and len(unused := set(facts["relation"][facts["cell"]]) - set(named) - set(references)):
         account.append(f"Left out the columns that are not among the attributes: {some(sorted(unused), 20)}.")
         facts = facts[~(facts["cell"] & facts["relation"].isin(unused))].reset_index(drop=True)
+    targets = None if targets is None else _relations_named("target", targets, list(facts["relation"].unique()))
     plain = set(facts["relation"][facts["cell"] | facts["literal"]].unique()) - set(references)
     infers = named is None and (not given or attributes == "auto")
     candidates = (
@@ -135,20 +147,27 @@ def read_dataset(
     scales = _find_scales(facts, candidates - set(references), named is not None, Spelling(decimal, dayfirst), cells)
     tell_centuries(facts, scales, account)
     facts = drop_gaps(facts, scales, account) if scales else facts
+    traits = Traits()
     if named is None:
-        facts = drop_unshared(facts, plain, account).reset_index(drop=True)
+        is_text = facts["relation"].isin(find_texts(facts, plain - set(targets or ())))
+        texts = pd.concat([facts.loc[is_text, ["head", "relation", "tail"]], _names_of_rows(cells, row_labels)])
+        traits = read_texts(texts, cells.table.key if cells else None, account)
+        facts = facts[~is_text].reset_index(drop=True)
     if not (facts["part"] == 0).any():
         raise InputError("No fact is left to learn from.\n" + str(account))
 
-    entities, relations, ids = _number(facts, declared)
+    worded = traits.words["head"].unique().tolist()
+    entities, relations, ids = _number(facts, declared, [*row_labels, *worded])
     # To reorder labels is slow, and only the cutting of ranges reads them again.
     facts = facts.drop(columns=["source", "line", *([] if scales else ["head", "tail"])])
     facts, ids = _drop_repeats(facts, ids, account)
-    rows = pd.Index(entities, dtype=object).get_indexer(row_labels) if row_labels else np.empty(0, dtype=int)
-    facts["part"] = split_facts(facts, ids, rows[rows >= 0], split, seed, account)
+    aims = Aims(_places(worded, entities), None if targets is None else _places(targets, relations))
+    facts["part"] = split_facts(facts, ids, _places(row_labels, entities), aims, split, seed, account)
     scales = cut_ranges(facts, scales, account)
     if scales:
-        entities, relations, ids = _number(facts, declared)
+        numbers = facts.loc[facts["number"].notna(), list(NUMBER_COLUMNS)].astype(NUMBER_COLUMNS)
+        traits = dataclasses.replace(traits, numbers=numbers.reset_index(drop=True))
+        entities, relations, ids = _number(facts, declared, [*row_labels, *worded])
         facts, ids = _drop_repeats(facts, ids, account)
     parts = [ids[facts["part"].to_numpy() == part] for part in range(3)]
 
@@ -160,6 +179,7 @@ def read_dataset(
         inferred = {relations[i] for i in infer_attributes(torch.from_numpy(parts[0]), len(entities), len(relations))}
         chosen |= inferred if infers else inferred & set(references)
     in_triples = set(facts["relation"][~(facts["cell"] | facts["literal"])].unique())
+    of_texts = {name: readings.get(name, ColumnReading("")) for name in dict(traits.vocabulary)}
     readings = {name: reading for name, reading in readings.items() if name in relations}
     name_lists(readings, account)
     declaration = Declaration(
@@ -172,9 +192,13 @@ def read_dataset(
         aliases=aliases,
         columns={name: dataclasses.asdict(readings[name]) for name in sorted(readings)},
         header=cells.table.has_header if cells else None,
+        targets=targets,
+        # The merged spellings are text cells, which are not kept.
+        texts={name: dataclasses.asdict(reading) | {"spellings": {}} for name, reading in of_texts.items()},
+        traits=traits,
     )
     dataset = EAVDataset(entities, relations, parts, declaration, create_inverse_triples)
-    _sum_up(account, dataset, declaration, row_labels, named is None)
+    _sum_up(account, dataset, declaration, named is None)
     dataset.account = account
     dataset.ready_made = 2 in given
     if not quiet:
@@ -195,6 +219,38 @@ def _texts(words: Sequence[Any] | None) -> list[str] | None:
     if words is None:
         return None
     return [as_text(word).strip() for word in (words if pd.api.types.is_list_like(words) else [words])]
+
+
+def _without_relations(
+    facts: pd.DataFrame, declared: Declaration, ignore: Sequence[str]
+) -> tuple[pd.DataFrame, Declaration, list[str]]:
+    """Leave out the triples of the relations that are to be ignored, and return the names of those too."""
+    if not ignore:
+        return facts, declared, []
+    keys = set(map(spelling_key, ignore))
+    found = [name for name in facts["relation"].unique() if spelling_key(name) in keys]
+    domains = {name: domain for name, domain in declared.domains.items() if name not in found}
+    kept = facts[~facts["relation"].isin(found)].reset_index(drop=True)
+    return kept, dataclasses.replace(declared, domains=domains), found
+
+
+def _tell_ignored(asked: Sequence[str], ignored: Sequence[str], facts: pd.DataFrame, account: Account) -> None:
+    """Refuse a name that matched nothing: the column that was meant would be learned and saved."""
+    if asked:
+        _relations_named("column to ignore", asked, [*ignored, *facts["relation"].unique()])
+        account.append(f"Ignored: {some(ignored, 20)}.")
+
+
+def _names_of_rows(cells: TableFacts | None, entities: list[str]) -> pd.DataFrame | None:
+    """Return a table's keys as facts of text, if they are names."""
+    if cells is None or cells.table.key is None:
+        return None
+    names = pd.DataFrame({"head": entities, "relation": cells.table.key, "tail": cells.table.keys()}).dropna()
+    return names if are_names(cells.table.key, names["tail"].tolist()) else None
+
+
+def _places(labels: list[str], among: list[str]) -> np.ndarray:
+    return pd.Index(among, dtype=object).get_indexer(labels) if labels else np.empty(0, dtype=int)
 
 
 def _take_display_names(facts: pd.DataFrame, account: Account) -> tuple[pd.DataFrame, dict[str, str]]:
@@ -238,15 +294,17 @@ def _named_attributes(
         return list(declared.domains) or None
     if isinstance(attributes, str) and attributes == "auto":
         return None
-    relations = [*facts["relation"].unique(), *declared.domains]
+    names = np.atleast_1d(attributes).tolist()
+    return _relations_named("attribute", names, [*facts["relation"].unique(), *declared.domains])
+
+
+def _relations_named(kind: str, names: Sequence[str], relations: list[str]) -> list[str]:
+    """Return the relations of these names, in whatever letter case, or raise an error with the nearest."""
     by_key = {spelling_key(name): name for name in relations}
-    named = [
-        name if name in relations else by_key.get(spelling_key(name), name)
-        for name in np.atleast_1d(attributes).tolist()
-    ]
+    named = [name if name in relations else by_key.get(spelling_key(name), name) for name in names]
     for name in set(named).difference(relations):
-        raise unknown_name("attribute", name, relations)
-    return named
+        raise unknown_name(kind, name, relations)
+    return list(dict.fromkeys(named))
 
 
 def _with_leaf_tails(facts: pd.DataFrame, settled: set[str], infers: bool) -> set[str]:
@@ -266,9 +324,9 @@ def _sorted_codes(*columns: Any) -> tuple[np.ndarray, list[str]]:
     return np.argsort(order)[codes], distinct[order].tolist()
 
 
-def _number(facts: pd.DataFrame, declared: Declaration) -> tuple[list[str], list[str], np.ndarray]:
+def _number(facts: pd.DataFrame, declared: Declaration, rows: list[str]) -> tuple[list[str], list[str], np.ndarray]:
     """Number the labels in sorted order, so that nothing depends on the order of rows."""
-    listed = np.array([value for domain in declared.domains.values() for value in domain], dtype=object)
+    listed = np.array([*rows, *(value for domain in declared.domains.values() for value in domain)], dtype=object)
     ends, entities = _sorted_codes(facts["head"], facts["tail"], listed)
     links, relations = _sorted_codes(facts["relation"], np.array(list(declared.domains), object))
     count = len(facts)
@@ -288,16 +346,17 @@ def _drop_repeats(facts: pd.DataFrame, ids: np.ndarray, account: Account) -> tup
     return facts.iloc[order[is_first]].reset_index(drop=True), ids[order[is_first]]
 
 
-def _sum_up(account: Account, dataset: EAVDataset, declaration: Declaration, rows: list[str], inferred: bool) -> None:
-    entities = label_maps(dataset.training)[0]
-    if empty := [label for label in rows if label not in entities]:
-        account.append(f"Left out {counted(len(empty), 'row')} with no value and no link: {some(empty)}.")
+def _sum_up(account: Account, dataset: EAVDataset, declaration: Declaration, inferred: bool) -> None:
     attributes = some(declaration.domains, 20) or "none"
     account.append(f"Attributes{' (inferred)' if inferred and declaration.domains else ''}: {attributes}.")
+    if declaration.targets is not None:
+        account.append(f"Targets: {some(declaration.targets, 20)}. All else is evidence.")
     factories = (dataset.training, dataset.validation, dataset.testing)
     sizes = ", ".join(f"{f.num_triples if f else 0:,} {name}" for name, f in zip(_PARTS, factories, strict=True))
     account.append(f"{dataset.num_entities:,} entities and values. Facts: {sizes}.")
     seen = torch.zeros(dataset.num_entities, dtype=torch.bool)
     seen[dataset.training.mapped_triples[:, ::2]] = True
+    entities = label_maps(dataset.training)[0]
+    seen[[entities[label] for label in declaration.traits.words["head"].unique()]] = True
     if strangers := int((~seen[dataset.testing.mapped_triples[:, ::2]]).any(dim=1).sum()):
         account.append(f"Kept {counted(strangers, 'test fact')} with an entity or value that training lacks.")

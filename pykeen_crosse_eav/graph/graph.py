@@ -9,12 +9,14 @@ import torch
 from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
 
+from ..declaration import Declaration
 from ..errors import InputError
 from ..kernels.draws import cover_unknown
 from ..kernels.segments import Segments
 from .index import AnswerIndex, TrainingIndex
 from .paths import PathIndex
-from .schema import Schema, slots_of
+from .schema import Schema, label_maps, slots_of
+from .traits import EntityTraits
 
 
 def incidence(rows: Tensor, columns: Tensor, shape: tuple[int, int]) -> scipy.sparse.csr_array:
@@ -40,12 +42,25 @@ class Graph:
         self.schema, self.has_inverses = schema, training.create_inverse_triples
         #: ``(n, 3)`` stored links, and ``(m, 3)`` facts as (entity, attribute, pair).
         self.links, self.facts = schema.split(training.mapped_triples)
+        self._training = training
         self._indexes: dict[int, TrainingIndex] = {}
         self._answer_indexes: dict[int, AnswerIndex] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         stored = {name: value for name, value in vars(self).items() if not hasattr(type(self), name)}
         return stored | {"_indexes": {}, "_answer_indexes": {}}
+
+    @functools.cached_property
+    def traits(self) -> EntityTraits:
+        """The entities' words, and the exact numbers of the known facts."""
+        return EntityTraits.of_factory(self._training)
+
+    @functools.cached_property
+    def targets(self) -> list[int] | None:
+        """The relations that the user wants predicted. None means that none was named."""
+        relations = label_maps(self._training)[1]
+        named = Declaration.of_factory(self._training).targets or ()
+        return [relations[name] for name in named if name in relations] or None
 
     def link_rows(self, links: Tensor) -> Tensor:
         """Return links as the model sees them. With inverses, relation r is 2r, and 2r + 1 runs backwards."""

@@ -6,6 +6,7 @@ another.
 
 import functools
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,6 +16,7 @@ from .graph import Graph, as_segments, incidence
 from .index import AnswerIndex
 from .paths import PathIndex, index_edges
 from .schema import Schema
+from .traits import EntityTraits
 
 
 def edges_of(triples: Tensor, schema: Schema) -> Tensor:
@@ -79,9 +81,11 @@ class GuestGraph(Graph):
 
     has_guests = True
 
-    def __init__(self, host: Graph, edges: Tensor, count: int) -> None:
-        """Add ``count`` guests, numbered from 0 in their ``(n, 3)`` edges, which are as :func:`edges_of` makes them."""
+    def __init__(self, host: Graph, edges: Tensor, count: int, traits: EntityTraits | None = None) -> None:
+        """Add ``count`` guests, numbered from 0 in their traits, and in ``(n, 3)`` edges as :func:`edges_of` makes."""
         self.host = host
+        self._training = host._training
+        self._own_traits = host.traits.select(np.full(count, -1)) if traits is None else traits
         self.schema = host.schema
         self.has_inverses = host.has_inverses
         self.links = host.links
@@ -92,6 +96,10 @@ class GuestGraph(Graph):
         self.edges = edges + torch.tensor([self.first, 0, 0])
         self._own_links, self._own_facts = self.schema.split(facts_of(self.edges[self.edges[:, 1] % 2 == 0]))
         self._answer_indexes = {}
+
+    @functools.cached_property
+    def traits(self) -> EntityTraits:
+        return self._own_traits.select(np.arange(self.size) - self.first)
 
     def answer_index(self, column: int) -> AnswerIndex:
         if column not in self._answer_indexes:

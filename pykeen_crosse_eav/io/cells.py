@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..errors import require
 from .account import Account, counted, some
 from .columns import ColumnReading, distinct_cells
 from .names import is_key_name
@@ -28,6 +29,8 @@ class TableFacts:
     #: A fact for each value of each cell, in the form that triples are read in.
     facts: pd.DataFrame
     readings: dict[str, ColumnReading]
+    #: The columns that were left out as the user asked.
+    ignored: Sequence[str] = ()
 
     def columns_of_kind(self, kind: str) -> set[str]:
         """Return the columns that the format declares to be ``frames.CATEGORY``, or ``frames.NUMBER``."""
@@ -102,10 +105,16 @@ def read_table(
     header: bool | None = None,
     missing: Sequence[str] | None = None,
     lists: Sequence[str] | None = None,
+    ignore: Collection[str] = (),
 ) -> TableFacts:
     """Read a sheet as a table of entities. ``linked`` are those of the links, and the rest is as in read_dataset."""
     # Beside links, what is said of a header may be meant for their file alone.
     table = Table.from_sheet(sheet, account, header, is_sure=not linked)
+    listed = None if lists is None else {table.column_named(name) for name in lists}
+    # Before the key is chosen, as the keys are saved with a model.
+    ignored = {column: name for name in ignore if (column := table.find_column(name)) is not None}
+    require(key is None or table.column_named(key) not in ignored, "key", key, "a column that is not ignored")
+    table.columns = {name: place for name, place in table.columns.items() if name not in ignored}
     table.key = table.choose_key(linked) if key is None else table.column_named(key)
     named = f"named by {table.key!r}" if table.key else "numbered, as no column names them"
     account.append(f"{sheet.name}: read {counted(len(table.body), 'row')}, {named}.")
@@ -113,7 +122,6 @@ def read_table(
         account.append(f"{sheet.name}: numbered the rows without a name, on line {some(sheet.lines[unnamed])}.")
     if marks := list(filter(table.is_mark, table.columns)):
         account.append(f"{sheet.name}: left out {some(map(repr, marks))}, which marks the cells that were filled.")
-    listed = None if lists is None else {table.column_named(name) for name in lists}
     readings = {}
     values = {}
     for name, place in table.columns.items():
@@ -123,7 +131,7 @@ def read_table(
     entities = table.entities()
     are_ids = key is not None or bool(linked) or is_key_name(table.key or "")
     _settle_repeats(table, entities, values, are_ids, account)
-    return TableFacts(table, entities, _facts(table, entities, values), readings)
+    return TableFacts(table, entities, _facts(table, entities, values), readings, list(ignored))
 
 
 def name_lists(readings: dict[str, ColumnReading], account: Account) -> None:

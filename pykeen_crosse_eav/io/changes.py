@@ -23,6 +23,8 @@ class Fill:
     probability: float
     #: Whether the cell's own values stay. Otherwise it holds a gap, which is replaced.
     appends: bool = False
+    #: The number to write for a range. None takes the median of the column's own.
+    number: float | None = None
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -71,7 +73,7 @@ def _column_changes(table: Table, name: str, fills: Sequence[Fill], declaration:
     spelling = ColumnSpelling(table, name, declaration)
     has_ranges = spelling.scale is not None and spelling.scale.cuts is not None
     for row, own in by_row.items():
-        values = [spelling.spell(fill.label) for fill in own]
+        values = [spelling.spell(fill.label, fill.number) for fill in own]
         appends = any(fill.appends for fill in own)
         text = spelling.longer_cell(table.cell(row, place), values) if appends else spelling.new_cell(values)
         notes = [

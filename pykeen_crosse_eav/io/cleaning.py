@@ -170,18 +170,6 @@ def _counts_rows(numbers: np.ndarray, rows: int) -> bool:
     return MAX_DISTINCT < len(numbers) == rows and bool((numbers % 1 == 0).all()) and np.ptp(numbers) < 1.2 * rows
 
 
-def drop_unshared(facts: pd.DataFrame, relations: Collection[str], account: Account) -> pd.DataFrame:
-    """Leave out those of the relations whose values are mostly one of a kind: they are ids or free text."""
-    suspects = facts[facts["relation"].isin(relations)]
-    alone = ~suspects.duplicated(["relation", "tail"], keep=False) & suspects["number"].isna()
-    shares = alone.groupby(suspects["relation"]).agg(["mean", "size"])
-    # A small table has few repeats in any column.
-    dropped = shares.index[(shares["mean"] > 0.5) & ((shares["size"] >= 30) | (shares["mean"] > 0.9))]
-    if len(dropped):
-        account.append(f"Left out as ids or free text: {some(dropped, 20)}. Name one as an attribute to keep it.")
-    return facts[~facts["relation"].isin(dropped)]
-
-
 def cut_ranges(facts: pd.DataFrame, scales: Mapping[str, Scale], account: Account) -> dict[str, Scale]:
     """Replace each number by the label of its range. The ranges are cut on the facts whose ``part`` is 0."""
     cut = {}

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import json
 import math
 import re
@@ -31,6 +32,8 @@ _DATE_FORMATS = [
 ]
 #: In a label this short, as in the genotypes Aa and AA, the letter case may matter.
 _SHORT_LABEL = 2
+#: About so many of its numbers show how a column spells another.
+_EXAMPLES = 100
 #: How people write each separator, for a column that has no cell to show it.
 _USUAL_SEPARATORS = {",": ", ", "|": "|", "\n": "\n"}
 
@@ -162,6 +165,7 @@ class ColumnSpelling:
         own = _commonest_first(self._counts)
         self._by_key = {spelling_key(piece): piece for piece in reversed(own)}
         self._numbers = self._read_numbers(own)
+        self._texts_of_numbers = {number: piece for piece, number in reversed(self._numbers.items())}
         self._by_label = self._group_by_label(own)
         #: A row whose cell has the column's usual type and format. None if the column is empty.
         self.usual_row = next((self._rows[piece] for piece in self._numbers or own), None)
@@ -207,11 +211,15 @@ class ColumnSpelling:
             groups[self._reading.values([piece])[0]].append(piece)
         return dict(groups)
 
-    def spell(self, label: str) -> Value:
-        """Return what to write for one of the model's labels."""
+    def spell(self, label: str, number: float | None = None) -> Value:
+        """Return what to write for one of the model's labels, or for a number in the range of that label."""
+        if number is not None and self.scale is not None:
+            if number not in self._texts_of_numbers:
+                self._texts_of_numbers[number] = self._spell_new(number, self.scale)
+            return self._number_value(number, self._texts_of_numbers[number], self.scale)
         if label not in self._values:
-            number = None if self.scale is None else self._spell_number(label, self.scale)
-            self._values[label] = number or self._spell_word(label)
+            usual = None if self.scale is None else self._spell_number(label, self.scale)
+            self._values[label] = usual or self._spell_word(label)
         return self._values[label]
 
     def _spell_word(self, label: str) -> Value:
@@ -235,18 +243,27 @@ class ColumnSpelling:
                 return None
             number = found
             text = self._spell_new(number, scale)
+        return self._number_value(number, text, scale)
+
+    def _number_value(self, number: float, text: str, scale: Scale) -> Value:
         typed = _date_of(number) if scale.is_date else int(number) if number.is_integer() else number
         return Value(text, typed, self._rows_alone.get(text))
+
+    @functools.cached_property
+    def _examples(self) -> list[str]:
+        """Some of the column's numbers. The shortest date shows whether days are padded, and the largest, grouping."""
+        is_date = self.scale is not None and self.scale.is_date
+        ordered = sorted(self._numbers, key=lambda piece: len(piece) if is_date else -abs(self._numbers[piece]))
+        return ordered[:: 1 + len(ordered) // _EXAMPLES]
 
     def _spell_new(self, number: float, scale: Scale) -> str:
         """Spell a number like the column's own, as long as it then reads back."""
         if scale.is_date:
-            shortest = sorted(self._numbers, key=len)[:1]  # It shows whether days are padded.
+            shortest = self._examples[:1]
             texts = [text for example in shortest for text in _dates_like(number, example, self._numbers[example])]
             plain = _date_of(number).date().isoformat()
         else:
-            largest_first = sorted(self._numbers, key=lambda piece: -abs(self._numbers[piece]))  # It shows grouping.
-            texts = [_number_like(number, largest_first, scale.decimal)]
+            texts = [_number_like(number, self._examples, scale.decimal)]
             plain = _number_like(number, [], scale.decimal)
         return next((text for text in texts if scale.read([text])[0] == number), plain)
 

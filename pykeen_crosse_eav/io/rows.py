@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..declaration import Declaration
 from ..errors import InputError
@@ -31,21 +32,25 @@ class Rows:
     readings: dict[str, ColumnReading]
     #: What was skipped or could not be read.
     account: Account
+    #: For each relation of numbers or dates, each row's exact number: NaN if it has none, and the mean of several.
+    numbers: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    #: For each column that words are drawn from, the texts in each row's cell.
+    texts: dict[str, list[list[str]]] = dataclasses.field(default_factory=dict)
 
 
-def _in_ranges(cells: list[list[str]], scale: Scale) -> list[list[str]]:
-    """Replace each number or date by the label of its range. Other words stay."""
+def _in_ranges(cells: list[list[str]], scale: Scale) -> tuple[list[list[str]], np.ndarray]:
+    """Replace each number or date by the label of its range, and return each cell's mean too. Other words stay."""
     texts = np.array([value for values in cells for value in values], dtype=object)
     numbers = scale.read(texts.tolist())
     is_number = ~np.isnan(numbers)
     texts[is_number] = np.array(scale.labels(numbers[is_number]), dtype=object)
     labels = iter(texts.tolist())
-    return [[next(labels) for _ in values] for values in cells]
+    means = pd.Series(numbers).groupby(np.repeat(np.arange(len(cells)), list(map(len, cells)))).mean()
+    return [[next(labels) for _ in values] for values in cells], means.reindex(range(len(cells))).to_numpy()
 
 
-def _read_column(
-    table: Table, place: int, relation: str, declaration: Declaration
-) -> tuple[ColumnReading, list[list[str]]]:
+def _read_column(rows: Rows, place: int, relation: str, declaration: Declaration) -> None:
+    table = rows.table
     codes, distinct = distinct_cells(table.cells(place))
     if relation in declaration.columns:
         reading = ColumnReading(**declaration.columns[relation])
@@ -57,9 +62,18 @@ def _read_column(
     if relation in declaration.scales:
         scale = Scale(**declaration.scales[relation])
         is_typed = table.sheet.kinds.get(place) == NUMBER
-        cells = _in_ranges(cells, dataclasses.replace(scale, decimal=".") if is_typed else scale)
+        cells, numbers = _in_ranges(cells, dataclasses.replace(scale, decimal=".") if is_typed else scale)
+        rows.numbers[relation] = numbers[codes]
     cells = [list(dict.fromkeys(values)) if len(values) > 1 else values for values in cells]
-    return reading, list(map(cells.__getitem__, codes.tolist()))
+    rows.places[relation] = place
+    rows.readings[relation] = reading
+    rows.values[relation] = list(map(cells.__getitem__, codes.tolist()))
+
+
+def _read_texts(table: Table, name: str, reading: ColumnReading) -> list[list[str]]:
+    codes, distinct = distinct_cells(table.cells(table.columns[name]))
+    cells = list(map(reading.values, distinct))
+    return list(map(cells.__getitem__, codes.tolist()))
 
 
 def _find_key(table: Table, declaration: Declaration, entities: Collection[str]) -> str | None:
@@ -98,7 +112,7 @@ def read_rows(
     relations = list(relations)
     account = Account()
     sheet = read_sheet(source, 2, **reading_options)
-    names = [*relations, *filter(None, [declaration.key])]
+    names = [*relations, *declaration.texts, *filter(None, [declaration.key])]
     has_header = declaration.header if header is None else header
     table = Table.from_sheet(
         sheet,
@@ -112,8 +126,10 @@ def read_rows(
     for relation in relations:
         name = table.find_column(relation)
         if name is not None and name != table.key and not table.is_mark(name):
-            place = rows.places[relation] = table.columns[name]
-            rows.readings[relation], rows.values[relation] = _read_column(table, place, relation, declaration)
+            _read_column(rows, table.columns[name], relation, declaration)
+    for column, fields in declaration.texts.items():
+        if (name := table.find_column(column)) is not None:
+            rows.texts[column] = _read_texts(table, name, ColumnReading(**fields))
     if not rows.places:
         raise InputError(f"{sheet.name} has no column that the model knows. It knows {some(relations, 20)}.")
     return rows
