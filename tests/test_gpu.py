@@ -114,8 +114,10 @@ class Waits(TrainingCallback):
     def __init__(self):
         super().__init__()
         self.places, self.step = [], contextlib.ExitStack()
+        self.is_training = False
 
     def pre_batch(self, **_):
+        self.is_training = True
         if SIMULATED:
             self.places = simulated_gpu.waits = []
         else:
@@ -126,10 +128,13 @@ class Waits(TrainingCallback):
 
     def post_epoch(self, **_):
         self.step.close()
+        self.is_training = False
         if SIMULATED:  # The interpreter is slow, and so the plain formulas get their turn too.
             kernels.device.runs_triton = lambda _: False
 
     def note(self, *_):
+        if not self.is_training:  # The sources and the combiner have optimisers too.
+            return
         self.found = [str(place) for place in self.places if SIMULATED or "synchronizing CUDA" in str(place)]
 
 

@@ -15,6 +15,7 @@ from pykeen.models import Model
 from pykeen.pipeline import pipeline
 from pykeen.predict import predict_target, predict_triples
 from pykeen.trackers import PythonResultTracker
+from pykeen.utils import flatten_dictionary
 from pykeen.triples import TriplesFactory
 
 import pykeen_crosse_eav as eav
@@ -234,7 +235,7 @@ def test_sources_can_be_chosen_and_retired_settings_still_choose_them():
 def test_a_tracker_gets_the_final_figures():
     tracker = PythonResultTracker()
     fitted = eav.fit(eav.People(30), epochs=2, result_tracker=tracker, **QUIET)
-    assert tracker.metrics[2]["testing.link.all.filtered.mrr"] == fitted.result.get_metric("link.mrr")
+    assert flatten_dictionary(tracker.metrics[2])["testing.link.all.filtered.mrr"] == fitted.result.get_metric("link.mrr")
 
 
 def test_a_hub_and_its_neighbours_are_answered():
