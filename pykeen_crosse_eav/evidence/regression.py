@@ -1,0 +1,76 @@
+"""A softmax regression on all of an entity's tokens."""
+
+import numpy as np
+import scipy.sparse
+import torch
+
+from ..graph.graph import Graph, as_segments, incidence
+from ..kernels.classifiers import descend_softmax
+from .classifiers import Classifiers, Classify, Examples, State
+from .descriptions import describe, host_of
+from .source import Knowledge, Linear
+
+_EPOCHS = 5
+_RATE = 1.0
+#: A token starts as if it had seen gradients of this square, so that a rare one moves less than a common one.
+_FIRST_SQUARES = 0.3
+#: A regression learns from at most so many entities.
+_MAX_ROWS = 50_000
+#: Smaller weights are not kept. They are most, and change next to nothing.
+_LEAST_WEIGHT = 0.01
+
+
+class Regression(Classifiers):
+    """Gives a tail the sum of its weights for the entity's words, numbers, values and linked entities."""
+
+    name = "regression"
+    linear = {"score": Linear(prior=1.5, nominees=16)}  # noqa: RUF012
+
+    @classmethod
+    def suits(cls, knowledge: Knowledge) -> bool:
+        traits = knowledge.graph.traits
+        return len(traits.vocabulary) + len(traits.relations) > 0
+
+    def fit(self, examples: Examples) -> State:
+        described = describe(host_of(self.graph))
+        holders = examples.holders[:_MAX_ROWS]
+        rows = described.matrix[holders]
+        is_held = np.bincount(rows.indices, minlength=rows.shape[1]) > 0
+        columns = np.flatnonzero(is_held & described.is_usable_for(examples.relation))
+        # A last token that every row has learns the base rates.
+        ones = scipy.sparse.csr_array(np.ones((len(holders), 1), dtype=np.float32))
+        lists, entries = as_segments(scipy.sparse.hstack([rows[:, columns], ones], format="csr"))
+        answers = torch.from_numpy(examples.answers[holders].toarray())
+        weights = torch.zeros(len(columns) + 1, len(examples.tails))
+        weights[-1] = answers.sum(dim=0).log1p()
+        generator = torch.Generator().manual_seed(0)
+        order = torch.cat([torch.randperm(len(holders), generator=generator) for _ in range(_EPOCHS)])
+        squares = torch.full((len(weights),), _FIRST_SQUARES)
+        wanted = answers / answers.sum(dim=1, keepdim=True)
+        descend_softmax(lists.offsets, lists.items, entries, wanted, order, _RATE, squares, weights)
+        tokens, tails = np.nonzero(np.abs(weights[:-1].numpy()) >= _LEAST_WEIGHT)
+        used, counts = np.unique(tokens, return_counts=True)
+        return {
+            "tokens": described.tokens[columns[used]],
+            "offsets": np.append(0, counts.cumsum()),
+            "places": tails.astype(np.uint8),
+            "weights": weights.numpy()[tokens, tails].astype(np.float16),
+            "biases": weights[-1].numpy().copy(),
+        }
+
+    def weights_of(self, state: State) -> scipy.sparse.csr_array:
+        """Return a classifier's weights as the tokens of the graph's descriptions × its tails."""
+        described = describe(host_of(self.graph))
+        parts = (state["weights"].astype(np.float32), state["places"].astype(np.int32), state["offsets"])
+        saved = scipy.sparse.csr_array(parts, shape=(len(state["tokens"]), len(state["biases"])))
+        columns = torch.from_numpy(described.columns_of(state["tokens"]))
+        kept = (columns >= 0).nonzero()[:, 0]
+        return incidence(columns[kept], kept, (len(described.tokens), len(columns))) @ saved
+
+    def prepare(self, state: State, examples: Examples) -> Classify:
+        weights = self.weights_of(state)
+
+        def classify(graph: Graph, entities: np.ndarray) -> dict[str, np.ndarray]:
+            return {"score": (describe(graph).matrix[entities] @ weights).toarray() + state["biases"]}
+
+        return classify
