@@ -93,6 +93,33 @@ def test_priors_and_linked_already(facts):
     )
 
 
+@given(graphs)
+def test_roles(facts):
+    tokens = tokens_of(edges_of(facts))
+    roles = [{label for label, _ in own} for own in tokens]
+
+    def faded(shares):
+        return math.log1p(sum(shares) / max(1, len(shares)) / 1e-3)
+
+    def shares(groups, end, role, of_role):
+        for group in groups[end]:
+            others = [node for node in range(NODES) if group in groups[node] and node != end]
+            if not of_role(group):
+                yield sum(role in roles[node] for node in others) / (len(others) + 5)
+
+    def by_roles(_, label, end):
+        return faded(list(shares(roles, end, label ^ 1, lambda role: role == label ^ 1)))
+
+    def by_facts(_, label, end):
+        return faded(list(shares(tokens, end, label ^ 1, lambda token: token[0] == label ^ 1)))
+
+    def by_neighbours(_, label, end):
+        return faded([label ^ 1 in roles[node] for node in {node for _, node in tokens[end]}])
+
+    for formula in (by_roles, by_facts, by_neighbours):
+        check(f"roles.{formula.__name__}", facts, formula)
+
+
 @given(graphs, st.sampled_from(["best", "second", "fifth", "noisy_or"]))
 def test_rules_with_constants(facts, summary):
     tokens = tokens_of(edges_of(facts))

@@ -235,7 +235,9 @@ def test_sources_can_be_chosen_and_retired_settings_still_choose_them():
 def test_a_tracker_gets_the_final_figures():
     tracker = PythonResultTracker()
     fitted = eav.fit(eav.People(30), epochs=2, result_tracker=tracker, **QUIET)
-    assert flatten_dictionary(tracker.metrics[2])["testing.link.all.filtered.mrr"] == fitted.result.get_metric("link.mrr")
+    assert flatten_dictionary(tracker.metrics[2])["testing.link.all.filtered.mrr"] == fitted.result.get_metric(
+        "link.mrr"
+    )
 
 
 def test_a_hub_and_its_neighbours_are_answered():

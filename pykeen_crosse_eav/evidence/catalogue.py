@@ -12,6 +12,7 @@ from .neighbours import Neighbours
 from .paths import Paths
 from .priors import Priors
 from .relation_network import RelationNetwork
+from .roles import Roles
 from .rules import Rules
 from .source import Source
 from .value_network import ValueNetwork
@@ -24,6 +25,7 @@ SOURCES: dict[str, type[Source]] = {
         Paths,
         Loops,
         Priors,
+        Roles,
         LinkedAlready,
         Rules,
         Neighbours,

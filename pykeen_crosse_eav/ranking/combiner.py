@@ -16,7 +16,7 @@ _HIDDEN_UNITS = 8
 #: The context moves the weights at this share of the pace at which their common part moves.
 _CONTEXT_PACE = 0.3
 #: The doubt of a label must be able to go from 0 to 1 in the few steps of a small fit.
-_DOUBT_PACE = 2.0
+DOUBT_PACE = 2.0
 #: The members that are kept: one fitted on all held-out facts, and one that also does without what memorises.
 FINAL, BLIND = range(2)
 
@@ -109,7 +109,7 @@ class Combiner(nn.Module):
         steps = torch.baddbmm(self.steps, context, self.steps_by_context).view(
             *labels.shape, len(self.listed), NUM_KNOTS
         )
-        doubts = _DOUBT_PACE * self.doubts_by_label[members, labels]
+        doubts = DOUBT_PACE * self.doubts_by_label[members, labels]
         gains = (1 + self.gains_by_label[members, labels]) * uses_listed * (1 - doubts)
         slopes = (1 - doubts) * slopes * (uses_linear / self.spreads) + doubts * self.base_slopes
         return slopes, steps @ _HEIGHTS_OF_STEPS * gains.unsqueeze(3)

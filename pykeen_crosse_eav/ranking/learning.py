@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..graph.queries import HEAD, TAIL, Queries
 from ..kernels.additive import STEPS_PER_KNOT, Columns, additive_loss
-from .combiner import BLIND, NUM_KNOTS, Combiner
+from .combiner import BLIND, DOUBT_PACE, NUM_KNOTS, Combiner
 from .sample import Samples
 
 #: Entities fall into so many folds. For each end of a fact and each fold, one member leaves those facts out.
@@ -21,8 +21,10 @@ _PENALTIES = {
     "steps": 20.0,
     "steps_by_context": 10.0,
     "gains_by_label": 20.0,
-    "doubts_by_label": 6.0,
+    "doubts_by_label": 25.0,
 }
+#: Until held-out facts show that a label's evidence is worth more, its score lies this far toward its base rates.
+_USUAL_DOUBT = 0.7
 _RATE = 0.02
 _BATCH = 256
 #: A fit takes a step for each so many queries, within these bounds.
@@ -127,6 +129,7 @@ def fit_combiner(samples: Samples, num_labels: int, asks_heads: bool, memorising
     combiner.base_slopes = torch.tensor([float(linear.is_log_base_rate) for linear in samples.linear.values()])
     with torch.no_grad():
         combiner.slopes.add_(torch.tensor([linear.prior for linear in samples.linear.values()]))
+        combiner.doubts_by_label.fill_(_USUAL_DOUBT / DOUBT_PACE)
         combiner.hidden_weights.normal_(std=0.5)
         combiner.hidden_biases.normal_(std=0.5)
     _optimise(combiner, samples, flags)
