@@ -1,0 +1,61 @@
+"""From the options to a dataset or to facts."""
+
+import pathlib
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import pykeen_crosse_eav as eav
+
+from .output import say
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _listed(words: tuple[str, ...]) -> list[str] | None:
+    """Return a repeatable option as an argument: None if it is absent, and an empty list for ``none``."""
+    return [] if words == ("none",) else list(words) or None
+
+
+def settle_columns(options: dict[str, Any], file: str) -> None:
+    """Turn ``--columns`` into an argument. A third value is the file of triples, if that is named nowhere else."""
+    columns = list(options["columns"])
+    if len(columns) == 3 and options[file] is None:
+        options[file] = pathlib.Path(columns.pop())
+    if len(columns) not in (0, 2, 3):
+        raise click.UsageError("--columns takes the head, relation and tail columns, or the two of an edge list.")
+    options["columns"] = (list(map(int, columns)) if all(map(str.isdecimal, columns)) else columns) or None
+
+
+def read_data(options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Read the dataset that the options name, and return it with the arguments for training."""
+    settle_columns(options, "triples")
+    if options["triples"] is None and not options["table"]:
+        raise click.UsageError("Name a file of triples, a --table, or both.")
+    names = ("model", "preset", "evidence", "epochs", "device")
+    training = {name: value for name in names if (value := options.pop(name)) is not None}
+    reading = options | {name: _listed(options[name]) for name in ("attributes", "missing", "lists")}
+    if reading["attributes"] == ["auto"]:
+        reading["attributes"] = "auto"
+    reading["table"] = options["table"] or None
+    dataset = eav.read_dataset(**reading, quiet=True)
+    say(str(dataset.account))
+    return dataset, training | {"seed": options["seed"]}
+
+
+def read_facts(options: dict[str, Any]) -> "pd.DataFrame | None":
+    """Read the ``facts`` that the options name, if they do, as ``train`` reads triples."""
+    from ..io.account import Account
+    from ..io.parts import read_parts
+    from ..io.rdf import LABEL
+
+    if options["facts"] is None:
+        return None
+    account = Account()
+    reading = {name: options[name] for name in ("columns", "header", "worksheet", "separator", "encoding")}
+    facts, _ = read_parts([options["facts"], None, None], account, options["language"], **reading)
+    if (is_name := facts["relation"] == LABEL).any():
+        account.append("Passed over rdfs:label, which gives display names and no facts.")
+    say(str(account))
+    return facts[~is_name]
