@@ -73,14 +73,21 @@ class Labels:
             self._values[relation] = Vocabulary(kind, dict(zip(self.entities.labels[ids], ids, strict=True)), names, {})
         return self._values[relation]
 
+    def number_of(self, relation: int, tail: Any) -> float:
+        """Return the number or date that a tail spells, for a relation with ranges. Anything else gives NaN."""
+        fields = self.declaration.scales.get(self.relations.labels[relation])
+        if fields is None:
+            return np.nan
+        scale = Scale(**fields)
+        return float(scale.read([as_text(tail)])[0] if isinstance(tail, str) or scale.is_date else tail)
+
     def tail_label(self, relation: int, tail: Any) -> Any:
         """Return the label of a tail: for a number or a date, that of its range."""
         fields = self.declaration.scales.get(self.relations.labels[relation])
         if fields is None or tail in self.values_of(relation).ids:
             return tail
-        scale = Scale(**fields)
-        numbers = scale.read([as_text(tail)]) if isinstance(tail, str) or scale.is_date else np.array([float(tail)])
-        return tail if np.isnan(numbers[0]) else scale.labels(numbers)[0]
+        number = self.number_of(relation, tail)
+        return tail if np.isnan(number) else Scale(**fields).labels(np.array([number]))[0]
 
     def tail_id(self, relation: int, tail: Any) -> int:
         """Return the id of a relation's tail."""
@@ -112,23 +119,55 @@ class Labels:
         inside = set(self.values_of(relation).ids.values())
         return self.entities.ids.get(label, next(i for i in range(len(inside) + 1) if i not in inside))
 
-    def extended_triples(self, facts: Iterable[Iterable[Any]]) -> tuple[Tensor, dict[str, int]]:
-        """Return the ids of facts that may name new entities, and the ids that these get."""
-        newcomers: dict[str, int] = {}
+    def found_triples(self, facts: Iterable[Iterable[Any]]) -> Tensor:
+        """Return the ``(n, 3)`` ids of facts, with -1 for a label that is not known."""
+        rows = []
+        for head, relation, tail in facts:
+            r = self.relations.id_of(relation)
+            label = self.tail_label(r, tail)
+            h, t = self.entities.find(head), self.values_of(r).find(label)
+            # A held-out fact may have a value that is outside the domain.
+            rows.append((-1 if h is None else h, r, self.entities.ids.get(label, -1) if t is None else t))
+        return torch.tensor(rows, dtype=torch.long).view(-1, 3)
 
-        def entity(label: Any) -> int:
-            # Not loosely: a new entity may well have the name of another.
-            label = self.entities.aliases.get(label := str(as_text(label)), label)
+    def extended_triples(
+        self, facts: Iterable[Iterable[Any]], entities: Iterable[str] = ()
+    ) -> tuple[Tensor, dict[str, int]]:
+        """Return the ids of facts that may name new entities and values, and the ids that these get.
+
+        :param entities: further labels, which get an id even if no fact names them.
+        """
+        newcomers: dict[str, int] = {}
+        new_values: dict[tuple[int, str], int] = {}
+
+        def id_of(label: str) -> int:
             if label in self.entities.ids:
                 return self.entities.ids[label]
             return newcomers.setdefault(label, len(self.entities.labels) + len(newcomers))
 
+        def entity(label: Any) -> int:
+            # Not loosely: a new entity may well have the name of another.
+            label = str(as_text(label))
+            return id_of(self.entities.aliases.get(label, label))
+
+        @functools.lru_cache(maxsize=None, typed=True)
+        def tail_id(relation: int, tail: Any) -> int:
+            if self.values_of(relation) is self.entities:
+                return entity(tail)
+            label = str(as_text(self.tail_label(relation, tail)))
+            if (found := self.values_of(relation).find(label)) is not None:
+                return found
+            if (key := (relation, spelling_key(label))) not in new_values:
+                new_values[key] = id_of(label) if self.schema.is_literal[relation] else entity(label)
+            return new_values[key]
+
+        for label in entities:
+            id_of(label)
+        relation_id = functools.cache(self.relations.id_of)
         rows = []
         for head, relation, tail in facts:
-            r = self.relations.id_of(relation)
-            rows.append(
-                (entity(head), r, entity(tail) if self.values_of(r) is self.entities else self.tail_id(r, tail))
-            )
+            r = relation_id(relation)
+            rows.append((entity(head), r, tail_id(r, tail)))
         return torch.tensor(rows, dtype=torch.long).view(-1, 3), newcomers
 
     def name(self, label: str, relation: str | None = None) -> str:

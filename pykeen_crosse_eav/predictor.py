@@ -7,7 +7,7 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -21,11 +21,9 @@ from torch import Tensor
 from . import storage, workers
 from .answers.applicability import Applicability
 from .answers.completion import Answerer, Answers
-from .answers.newcomers import adopt_weights, fold_in
 from .answers.rows import RowAnswerer
 from .answers.tally import Tally, account_of
-from .datasets.factories import VerbatimTriplesFactory, aligned
-from .declaration import ATTRIBUTES_KEY
+from .datasets.factories import aligned
 from .errors import InputError, require, require_counts, unknown_name
 from .evaluation.evaluator import EAVEvaluator
 from .evaluation.final import measured_again
@@ -43,7 +41,6 @@ from .io.writing import check_output, give_back
 from .labels import Labels
 from .models.base import QueryModel
 from .pages import printable
-from .randomness import seeded
 from .ranking.assembly import Fold, assemble, graph_of, unseen
 from .ranking.calibration import Calibration
 from .ranking.model import RankedModel, embedding_of
@@ -51,6 +48,9 @@ from .ranking.ranker import Ranker
 from .ranking.scoring import Scorer, single_valued
 from .training import runs
 from .training.presets import epochs_for
+from .updating.changes import Change, revise
+from .updating.models import updated_model, with_evidence_of
+from .updating.tables import change_of_table
 
 if TYPE_CHECKING:
     from pykeen.pipeline import PipelineResult
@@ -85,6 +85,11 @@ def _rows(facts: Facts) -> list[tuple[Any, ...]]:
 
 def _require_probability(least: Any) -> None:
     require(isinstance(least, int | float) and 0 <= least <= 1, "min_probability", least, "a number from 0 to 1")
+
+
+def _require_reading_options(options: Iterable[str]) -> None:
+    if unknown := set(options).difference(_READING):
+        raise unknown_name("argument", min(unknown), _READING)
 
 
 def _accounted(frame: pd.DataFrame, account: Account, tallies: dict[str, Tally], quiet: bool) -> pd.DataFrame:
@@ -196,14 +201,13 @@ class Predictor:
             return config
         return {**config, "evaluator_kwargs": self.graph.schema.as_arguments() | config.get("evaluator_kwargs", {})}
 
-    def _successor(self, model: Model, training: CoreTriplesFactory) -> "Predictor":
+    def _successor(self, model: Model, training: CoreTriplesFactory, held_out: Tensor | None) -> "Predictor":
         other = Predictor(model, training, self.calibration)
         other.result = self.result
         other.metrics = self.metrics
         other.measured_on = self.measured_on
         other.recipe = self.recipe
-        if self.held_out is not None:
-            other.held_out = unseen(self.held_out, training.mapped_triples)
+        other.held_out = held_out
         if self.dataset is not None or self.measured is not None:
             other.measured = self.measured or self
         return other
@@ -306,7 +310,7 @@ class Predictor:
         An entity gets only the relations that entities like it have. Where it has an answer already, nothing says
         that it lacks another, so the probability allows for that, and is lower than in :meth:`predict`.
 
-        :param relations: attributes or links to fill. By default all attributes, or in a graph without any, all links.
+        :param relations: attributes or links to fill. By default the targets, or all attributes, or else all links.
         :param entities: fill the gaps of these alone.
         :param quiet: do not print what became of each relation's blanks. The result's ``attrs`` tell it in any case.
         """
@@ -316,7 +320,7 @@ class Predictor:
             among = np.unique(np.array([self.labels.entities.id_of(label) for label in _listed(entities)], dtype=int))
         parts = []
         tallies = {}
-        for relation in self._relation_ids(relations):
+        for relation in (relations is None and self.graph.targets) or self._relation_ids(relations):
             answers, tally = self.answerer.complete(relation, min_probability, among, self._applicability)
             parts.append(answers)
             tallies[self.labels.relations.labels[relation]] = tally
@@ -334,8 +338,7 @@ class Predictor:
     ) -> Filling:
         """Do the work of :meth:`fill_table`, but for the writing."""
         _require_probability(min_probability)
-        if unknown := set(reading).difference(_READING):
-            raise unknown_name("argument", min(unknown), _READING)
+        _require_reading_options(reading)
         wanted = None if relations is None else self.labels.relations.labels[self._relation_ids(relations)].tolist()
         fold = self._fold_in_rows if isinstance(embedding_of(self.model), QueryModel) else None
         answerer = RowAnswerer(self.answerer, self._applicability, fold)
@@ -399,46 +402,53 @@ class Predictor:
         return evaluator.evaluate(self.model, triples, additional_filter_triples=true, use_tqdm=False)
 
     def with_facts(self, facts: Facts) -> "Predictor":
-        """Return a predictor that also knows these facts. New entities are fitted to them, and all else stays fixed.
+        """Return a predictor that also knows these facts, which may name new entities and values, but no new relation.
 
-        The relations and the values must be known ones.
+        Each entity that gains a fact is answered from the facts that it has then. No weight that others use moves.
         """
-        return self._extended(*self.labels.extended_triples(_rows(facts)))
+        return self.with_changes(added=facts)
+
+    def without_facts(self, facts: Facts) -> "Predictor":
+        """Return a predictor in whose counts, explanations and saved files these known or held-out facts are not.
+
+        A label that no other fact names goes with them. Only :meth:`refit` takes them out of the weights.
+        """
+        return self.with_changes(retracted=facts)
+
+    def with_changes(self, added: Facts = (), retracted: Facts = ()) -> "Predictor":
+        """Do :meth:`without_facts` and then :meth:`with_facts` in one step, so that no label is lost in between."""
+        return self._changed(Change.of_facts(self.labels, self._true_facts, _rows(added), _rows(retracted)))
+
+    def with_table(self, table: Source, *, whole: bool = False, quiet: bool = False, **reading: Any) -> "Predictor":
+        """Return a predictor that knows a table's rows as they are now: their values, numbers and words.
+
+        :param whole: retract the rows that the table lacks. By default they stay.
+        :param quiet: do not print what has changed.
+        :param reading: ``separator``, ``encoding``, ``worksheet`` or ``header``, as for ``read_dataset``.
+        """
+        _require_reading_options(reading)
+        change, account = change_of_table(table, self.labels, self._true_facts, whole, **reading)
+        if not quiet:
+            print(printable(str(account)), file=sys.stderr)
+        return self._changed(change)
+
+    @property
+    def _true_facts(self) -> Tensor:
+        known = self.training.mapped_triples
+        return known if self.held_out is None else torch.cat([known, self.held_out])
+
+    def _changed(self, change: Change, alters_known: bool = True) -> "Predictor":
+        revision = revise(self.training, self.held_out, self.labels, change)
+        model = updated_model(self.model, self.graph, revision, alters_known)
+        other = self._successor(model, revision.training, revision.held_out)
+        if len(change.retracted) or change.words is not None:  # These hold the data as it was.
+            other.result = other.measured = None
+        return other
 
     def _fold_in_rows(self, facts: Tensor, count: int) -> Answerer:
-        first = self.graph.schema.num_entities
         free = (label for row in itertools.count() if (label := f"new row {row}") not in self.labels.entities.ids)
-        return self._extended(facts, dict(zip(free, range(first, first + count), strict=False))).answerer
-
-    def _extended(self, added: Tensor, newcomers: Mapping[str, int]) -> "Predictor":
-        """Do :meth:`with_facts` for ``(n, 3)`` ids, among them those of these new entities."""
-        trained = embedding_of(self.model)
-        if not isinstance(trained, QueryModel):
-            raise InputError(f"Only this plugin's models take further facts, and this is a {type(trained).__name__}.")
-        entities, relations = {**self.labels.entities.ids, **newcomers}, self.labels.relations.ids
-        schema, labels = self.graph.schema, self.labels.entities.labels
-        domains = {name: labels[schema.domain(i).numpy()].tolist() for i, name in enumerate(schema.names)}
-        only_values = labels[schema.only_values.numpy()].tolist()
-        declaration = dataclasses.replace(self.labels.declaration, domains=domains, only_values=only_values)
-        triples = torch.from_numpy(np.unique(torch.cat([self.training.mapped_triples, added]).numpy(), axis=0))
-        inverses = self.training.create_inverse_triples
-        training = VerbatimTriplesFactory(triples, entities, relations, inverses, {ATTRIBUTES_KEY: declaration})
-        arguments = {name: value for name, value in trained.arguments.items() if name != "attributes"}
-        embedding = storage.remake(type(trained), arguments, training).to(trained.device)
-        if grown := adopt_weights(embedding, trained):
-            fold_in(embedding, grown, added[(added[:, ::2] >= schema.num_entities).any(dim=1)])
-        return self._successor(self._with_evidence(embedding, training, Ranker.extended), training)
-
-    def _with_evidence(
-        self, embedding: Model, training: CoreTriplesFactory, remake: Callable[[Ranker, Knowledge], Ranker]
-    ) -> Model:
-        """Give another embedding the evidence that this predictor has."""
-        if not isinstance(self.model, RankedModel):
-            return embedding
-        graph: Any = graph_of(embedding, training) if self.model.knows_attributes else embedding.graph
-        with seeded(0):
-            ranker = remake(self.model.ranker, Knowledge(graph, embedding.eval()))
-        return RankedModel(ranker, predict_with_sigmoid=self.model.predict_with_sigmoid)
+        change = Change(facts[:0], facts, list(itertools.islice(free, count)), np.full(len(facts), np.nan))
+        return self._changed(change, alters_known=False).answerer
 
     def refit(self) -> "Predictor":
         """Train the embedding and the sources again, on the known and the held-out facts.
@@ -455,11 +465,11 @@ class Predictor:
                 "This model cannot be refitted, as its settings are not known. Only fit() records them, and they are "
                 "saved only if all are plain data."
             )
-        facts = torch.cat([self.training.mapped_triples, self.held_out])
         config = self.recipe["pipeline"] | {"device": self.model.device, "use_tqdm": self.recipe["use_tqdm"]}
-        result = runs.train(config, self.training.clone_and_exchange_triples(facts))
+        result = runs.train(config, self.training.clone_and_exchange_triples(self._true_facts))
         retrain = functools.partial(Ranker.retrained, epochs=self.recipe["epochs"])
-        return self._successor(self._with_evidence(result.model, result.training, retrain), result.training)
+        model = with_evidence_of(self.model, result.model, result.training, retrain)
+        return self._successor(model, result.training, self.held_out[:0])
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write a folder that :func:`load` reads anywhere, without the source data. Of several workers, one writes."""

@@ -1,4 +1,4 @@
-"""The command ``update``: give a saved model further facts."""
+"""The command ``update``: add and retract facts, from files or from the edited table."""
 
 import pathlib
 from typing import Any
@@ -12,14 +12,45 @@ from .output import say
 from .reading import read_facts, settle_columns
 
 
+def _facts_in(paths: tuple[pathlib.Path, ...], options: dict[str, Any]) -> list[Any]:
+    frames: list[Any] = [read_facts(options | {"facts": path}) for path in paths]
+    return [fact for frame in frames for fact in frame[["head", "relation", "tail"]].itertuples(index=False)]
+
+
 @click.command()
 @model_argument
-@click.option("--add", "facts", type=PATH, required=True, help="Triples that the model is to know.")
-@click.option("--output", "-o", type=PATH, required=True, help="The folder for the updated model.")
+@click.option("--add", "added", type=PATH, multiple=True, help="Triples that the model is to know (repeatable).")
+@click.option("--remove", "retracted", type=PATH, multiple=True, help="Triples to retract (repeatable).")
+@click.option("--table", type=PATH, help="Your table as it is now, or its new and edited rows.")
+@click.option("--whole", is_flag=True, help="With --table: retract the rows that it lacks.")
+@click.option("--refit", is_flag=True, help="Then train again, which takes retracted facts out of the weights too.")
+@click.option("--output", "-o", type=PATH, help="The folder for the updated model.  [default: MODEL itself]")
 @triples_options
 @overwrite_option
-def update(model: pathlib.Path, output: pathlib.Path, overwrite: bool, **options: Any) -> None:
-    """Give MODEL further facts, without training it again."""
+def update(
+    model: pathlib.Path, added: tuple[pathlib.Path, ...], retracted: tuple[pathlib.Path, ...],
+    table: pathlib.Path | None, whole: bool, refit: bool, output: pathlib.Path | None, overwrite: bool, **options: Any,
+) -> None:  # fmt: skip
+    """Add facts to MODEL and retract others, without training it again."""
+    from ..storage import check_destination
+
+    if not (added or retracted or table or refit):
+        raise click.UsageError("Name facts to --add, facts to --remove, or the edited --table.")
+    if whole and table is None:
+        raise click.UsageError("--whole needs a --table.")
+    options["facts"] = model  # No file is ever taken for a third column.
     settle_columns(options, "facts")
-    eav.load(model).with_facts(read_facts(options)).save(output, overwrite)
-    say(f"Saved the model to {output}.")
+    if output is None:
+        output, overwrite = model, True
+    predictor = eav.load(model)
+    check_destination(output, overwrite)
+    if table is not None:
+        reading = {name: options[name] for name in ("header", "worksheet", "separator", "encoding")}
+        predictor = predictor.with_table(table, whole=whole, **reading)
+    if added or retracted:
+        predictor = predictor.with_changes(_facts_in(added, options), _facts_in(retracted, options))
+    if refit:
+        say("Training again on all facts.")
+        predictor = predictor.refit()
+    predictor.save(output, overwrite)
+    say(f"Saved the model to {output}. It knows {predictor.training.num_triples:,} facts.")

@@ -8,7 +8,7 @@ from ..errors import NaNScoreError
 from ..graph.queries import LINK_TASK, RELATION_TASK, TASKS, Queries
 from ..models.links import TARGETS
 from ..models.similarity import numbers_per_score
-from .source import Features, Linear, Source
+from .source import Features, Linear, Source, Vector
 
 #: A model is asked for so many numbers at once, which bounds what a stock interaction broadcasts.
 _MAX_NUMBERS = 2**25
@@ -52,12 +52,23 @@ class EmbeddingScore(Source):
     memorises = True
 
     def survey(self, queries: Queries) -> Features:
-        if self.graph.has_guests:  # They have no vectors. The score has no weight then, but it nominates.
-            counts = self.graph.paths.degrees[queries.nodes]
-            return {"score": counts.log1p().repeat(len(queries), 1)}
+        if self.graph.has_guests:
+            return {"score": self._stand_in(queries).repeat(len(queries), 1)}
         scores = score_candidates(self.knowledge.embedding, queries)
-        # Between an entity and a mere value no link has a score. The ranker bars them all in the end.
-        return {"score": scores.nan_to_num_(neginf=0) if queries.task == RELATION_TASK else scores}
+        if queries.task == RELATION_TASK:
+            # Between an entity and a mere value no link has a score. The ranker bars them all in the end.
+            return {"score": scores.nan_to_num_(neginf=0)}
+        if self.knowledge.vectors is not None:
+            is_absent = self.knowledge.vectors == Vector.ABSENT
+            has_vector = ~is_absent[queries.candidates]
+            if has_vector.any() and not has_vector.all():
+                scores = scores.where(has_vector, scores[:, has_vector].mean(dim=1, keepdim=True))
+            scores[is_absent[queries.anchors]] = self._stand_in(queries)
+        return {"score": scores}
+
+    def _stand_in(self, queries: Queries) -> Tensor:
+        """Return ``(n,)`` scores for an entity without a vector. They have no weight, but they nominate."""
+        return self.graph.paths.degrees[queries.nodes].log1p()
 
     def inspect(self, queries: Queries, shortlist: Tensor, surveyed: Features) -> Features:
         return standing(surveyed["score"], queries, shortlist)

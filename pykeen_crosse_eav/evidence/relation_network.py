@@ -1,10 +1,12 @@
 """A network for relations: our generalisation of KR-EAR's CRA."""
 
 import functools
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
+from ..graph.origins import NEW, Origins, carried
 from ..graph.queries import HEAD, RELATION_TASK, TAIL, Queries
 from ..kernels.elementwise import dropout
 from ..kernels.segments import Segments, offsets_of
@@ -48,6 +50,11 @@ class RelationNetwork(Network):
     @classmethod
     def suits(cls, knowledge: Knowledge) -> bool:
         return len(knowledge.graph.links) > 0 and len(knowledge.graph.schema.link_relations) > 1
+
+    def adopt(self, trained: Self, origins: Origins) -> None:
+        pairs = origins.pairs.unsqueeze(1)
+        rows = torch.where(pairs == NEW, NEW, 2 * pairs + torch.arange(2)).flatten()
+        self.load_state_dict(trained.state_dict() | {"values._embeddings.weight": carried(trained.values.weight, rows)})
 
     def plan(self, epochs: int) -> tuple[int, int]:
         size = batch_size_for(len(self.graph.links))

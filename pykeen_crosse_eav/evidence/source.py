@@ -1,6 +1,7 @@
 """The interface of a source of evidence."""
 
 import copy
+import enum
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -9,10 +10,22 @@ from torch import Tensor, nn
 
 from ..graph.graph import Graph
 from ..graph.guests import GuestGraph
+from ..graph.origins import Origins
 from ..graph.queries import Queries
 
 #: A source's features, by name.
 Features = dict[str, Tensor]
+
+
+class Vector(enum.IntEnum):
+    """What an entity's vector is worth, once facts have changed."""
+
+    #: It was trained on the facts that the entity has.
+    TRAINED = 0
+    #: The entity has other facts now, or is new. The vector serves it as a candidate, but not for its own queries.
+    DISTRUSTED = 1
+    #: It holds a place, and means nothing.
+    ABSENT = 2
 
 
 class Knowledge(NamedTuple):
@@ -20,6 +33,8 @@ class Knowledge(NamedTuple):
 
     graph: Graph
     embedding: Model
+    #: The :class:`Vector` of each entity. None means that no fact has changed since training.
+    vectors: Tensor | None = None
 
 
 class Linear(NamedTuple):
@@ -61,8 +76,8 @@ class Source(nn.Module):
     def learn(self, epochs: int) -> None:
         """Train the source's own weights on the known facts, as thoroughly as an embedding in so many epochs."""
 
-    def adopt(self, trained: Self) -> None:
-        """Take the weights of a source that was trained on fewer facts."""
+    def adopt(self, trained: Self, origins: Origins) -> None:
+        """Take the weights of a source that was trained on other facts, where the ids were those of ``origins``."""
         self.load_state_dict(trained.state_dict())
 
     def hosting(self, guests: GuestGraph) -> Self:

@@ -1,6 +1,7 @@
 """How often each pattern of path comes with each relation in the known facts."""
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +14,23 @@ from .index import FactIndex
 
 #: A rule's confidence is ``hits / (trials + SMOOTHING)``, so that two hits in two trials are no certainty.
 SMOOTHING = 5
+#: Where more than this share of the edges has changed, their triangles are most of the graph's.
+_MAX_CHANGED_SHARE = 0.01
+
+
+class _Tally(NamedTuple):
+    """Sorted keys, and a count for each that is not zero."""
+
+    keys: np.ndarray
+    counts: np.ndarray
+
+    def plus(self, other: "_Tally") -> "_Tally":
+        keys, places = np.unique(np.concatenate([self.keys, other.keys]), return_inverse=True)
+        counts = np.bincount(places, np.concatenate([self.counts, other.counts])).astype(np.int64)
+        return _Tally(keys[counts != 0], counts[counts != 0])
+
+    def minus(self, other: "_Tally") -> "_Tally":
+        return self.plus(_Tally(other.keys, -other.counts))
 
 
 def index_edges(edges: Tensor, num_nodes: int, stop: int) -> tuple[Neighbours, Fans]:
@@ -90,25 +108,60 @@ class PathIndex:
         base = self.stop + 1
         return torch.where(second == self.stop, (first ^ 1) * base + second, (second ^ 1) * base + (first ^ 1))
 
-    def _count_hits(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the label, pattern and hits of each rule of a forward label."""
+    @functools.cached_property
+    def _forward_hits(self) -> _Tally:
+        """The hits of each rule of a forward label, whose key is the label followed by the pattern."""
         forward = self.neighbours.labels % 2 == 0
         heads = Segments(*self.neighbours[:2]).rows()[forward]
         tails, labels = self.neighbours.nodes[forward], self.neighbours.labels[forward]
         counts, size = count_paths(self.neighbours, self.stop, heads, tails), (self.stop + 1) ** 2
-        keys = hits = np.zeros(0, dtype=np.int64)
+        total = _Tally(*np.zeros((2, 0), dtype=np.int64))
         for rows in blocks_of(counts, 2**22):
             paths = list_paths(self.neighbours, self.stop, heads[rows], tails[rows], counts=counts[rows]).patterns
-            found, times = np.unique((paths.spread(labels[rows] * size) + paths.items).numpy(), return_counts=True)
-            keys, places = np.unique(np.concatenate([keys, found]), return_inverse=True)
-            hits = np.bincount(places, np.concatenate([hits, times])).astype(np.int64)
-        labels, patterns = torch.from_numpy(keys // size), torch.from_numpy(keys % size)
-        other = patterns != labels * (self.stop + 1) + self.stop  # Each fact is a path between its own ends.
-        return labels[other], patterns[other], torch.from_numpy(hits)[other]
+            keys = paths.spread(labels[rows] * size) + paths.items
+            total = total.plus(_Tally(*np.unique(keys.numpy(), return_counts=True)))
+        return total
+
+    def _edges_between(self, pairs: Tensor) -> Tensor:
+        """Return the ``(m, 3)`` facts that join ``(n, 2)`` pairs of nodes, in either direction."""
+        starts, ends = torch.cat([pairs, pairs.flip(1)]).T.contiguous()
+        first, last = equal_ranges(Segments(*self.neighbours[:2]), starts, ends)
+        edges = Segments.from_ranges(first, last - first)
+        labels = self.neighbours.labels[edges.items]
+        facts = torch.stack([edges.spread(starts), labels // 2, edges.spread(ends)], dim=1)
+        return facts[labels % 2 == 0]
+
+    def _hits_through(self, pairs: Tensor) -> _Tally:
+        """Count the hits whose fact or path has an edge between one of ``(n, 2)`` pairs of nodes."""
+        size = len(self.degrees)
+        found = self.between(*pairs.T)
+        corners = pairs[found.patterns.rows()]
+        sides = torch.stack([corners.flatten(), found.middles.repeat_interleave(2)], dim=1)
+        sides = sides[sides[:, 1] >= 0]
+        own, others = (part.amin(dim=1).mul(size).add(part.amax(dim=1)).unique() for part in (pairs, sides))
+        own, others = (
+            self._edges_between(torch.stack([keys // size, keys % size], dim=1))
+            for keys in (own, others[~torch.isin(others, own)])
+        )
+        around, apart = (PathIndex(facts, size, self.stop // 2) for facts in (torch.cat([own, others]), others))
+        return around._forward_hits.minus(apart._forward_hits)
+
+    def take_over_hits(self, former: "PathIndex", former_pairs: Tensor, pairs: Tensor) -> None:
+        """Correct the hits that another index has counted, where that is quicker than to count them all again.
+
+        :param former_pairs: the ``(n, 2)`` pairs of nodes whose edges differ between the two, by the other's numbers.
+        :param pairs: the same by this one's. Each list leaves out the nodes that its index has not got.
+        """
+        if "_forward_hits" in vars(former) and len(pairs) <= _MAX_CHANGED_SHARE * len(self.neighbours.nodes):
+            lasting = former._forward_hits.minus(former._hits_through(former_pairs))
+            self._forward_hits = lasting.plus(self._hits_through(pairs))
 
     @functools.cached_property
     def _rules(self) -> tuple[Segments, Tensor]:
-        labels, patterns, hits = self._count_hits()
+        keys, hits = map(torch.from_numpy, self._forward_hits)
+        labels, patterns = keys // (self.stop + 1) ** 2, keys % (self.stop + 1) ** 2
+        other = patterns != labels * (self.stop + 1) + self.stop  # Each fact is a path between its own ends.
+        labels, patterns, hits = labels[other], patterns[other], hits[other]
         labels, patterns = torch.cat([labels, labels + 1]), torch.cat([patterns, self.backwards(patterns)])
         order = (labels * (self.stop + 1) ** 2 + patterns).argsort()
         return Segments(patterns[order], offsets_of(labels.bincount(minlength=self.stop))), hits.repeat(2)[order]

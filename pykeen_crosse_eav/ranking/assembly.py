@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
 import torch
 from pykeen.models import Model
 from pykeen.triples import CoreTriplesFactory
@@ -54,12 +56,17 @@ def graph_of(model: Model, training: CoreTriplesFactory) -> Graph:
 
 def unseen(facts: Tensor, training: Tensor) -> Tensor:
     """Return the distinct ``(n, 3)`` facts that are no training facts."""
-    if not len(facts):
-        return facts
-    sizes = torch.maximum(facts.amax(dim=0), training.amax(dim=0)) + 1
+    facts = torch.from_numpy(np.unique(facts.numpy(), axis=0))
+    return facts[~are_among(facts, training)]
+
+
+def are_among(facts: Tensor, others: Tensor) -> Tensor:
+    """Flag those of ``(n, 3)`` facts that are among ``(m, 3)`` others."""
+    if not len(facts) or not len(others):
+        return torch.zeros(len(facts), dtype=torch.bool)
+    sizes = torch.maximum(facts.amax(dim=0), others.amax(dim=0)) + 1
     weights = torch.stack([sizes[1] * sizes[2], sizes[2], torch.tensor(1)])
-    facts = facts.unique(dim=0)
-    return facts[~torch.isin(facts @ weights, training @ weights)]
+    return torch.from_numpy(pd.Index((facts @ weights).numpy()).isin((others @ weights).numpy()))
 
 
 def fit_combiners(
@@ -97,7 +104,7 @@ def assemble(folds: Sequence[Fold], sources: Sequence[type[Source]], epochs: int
         fewer facts, only add to the held-out facts.
     :param epochs: how thoroughly the sources train.
     """
-    graph, model = folds[0].knowledge
+    graph, model, _ = folds[0].knowledge
     single = single_valued(graph)
     if not len(folds[0].facts):
         return Assembly(model, model, Calibration(single=single))

@@ -28,7 +28,7 @@ class RankedModel(SchemaModel, Model):
 
     def __init__(self, ranker: Ranker, cross_fitted: bool = False, predict_with_sigmoid: bool = False) -> None:
         """``cross_fitted`` makes the model that may be asked for the facts that its combiners were fitted on."""
-        graph, embedding = ranker.knowledge
+        graph, embedding, _ = ranker.knowledge
         sizes = KGInfo(embedding.num_entities, embedding.num_real_relations, embedding.use_inverse_triples)
         super().__init__(
             triples_factory=sizes,

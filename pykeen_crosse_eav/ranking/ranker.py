@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from ..evidence.catalogue import saved_source
 from ..evidence.embedding import score_candidates
-from ..evidence.source import Knowledge, Source
+from ..evidence.source import Knowledge, Source, Vector
 from ..graph.guests import GuestGraph
+from ..graph.origins import Origins
 from ..graph.queries import RELATION_TASK, VALUE_TASK, Queries
 from .combiner import BLIND, FINAL, Combiner
 from .learning import members_blind_to
@@ -31,6 +32,7 @@ class Ranker(nn.Module):
         self.sources: Any = nn.ModuleDict({source.name: source for source in sources})
         self.combiners: Any = nn.ModuleDict(combiners)
         self.normalises = normalises
+        self.register_buffer("vectors", knowledge.vectors)  # So they are saved, and loaded in place.
         self.eval()
 
     def _apply(self, *args: Any, **kwargs: Any) -> Self:
@@ -48,11 +50,11 @@ class Ranker(nn.Module):
             source.learn(epochs)
         return Ranker(knowledge, sources, self.combiners, self.normalises)
 
-    def extended(self, knowledge: Knowledge) -> "Ranker":
-        """Return a ranker with the same weights, whose sources also know further facts."""
+    def updated(self, knowledge: Knowledge, origins: Origins) -> "Ranker":
+        """Return a ranker with the same weights, whose sources know other facts."""
         sources = [type(source)(knowledge) for source in self.sources.values()]
         for source in sources:
-            source.adopt(self.sources[source.name])
+            source.adopt(self.sources[source.name], origins)
         return Ranker(knowledge, sources, self.combiners, self.normalises)
 
     def serves_guests(self, task: str) -> bool:
@@ -73,11 +75,14 @@ class Ranker(nn.Module):
     def description(self) -> dict[str, Any]:
         """The JSON data that :meth:`from_description` makes the ranker of, but for its state."""
         combiners = {task: combiner.arguments for task, combiner in self.combiners.items()}
-        return {"sources": list(self.sources), "combiners": combiners, "normalises": self.normalises}
+        flags = {"normalises": self.normalises, "is_updated": self.knowledge.vectors is not None}
+        return {"sources": list(self.sources), "combiners": combiners, **flags}
 
     @classmethod
     def from_description(cls, knowledge: Knowledge, description: Mapping[str, Any]) -> Self:
         """Make a ranker whose state is about to be loaded."""
+        if description.get("is_updated"):
+            knowledge = knowledge._replace(vectors=torch.zeros(knowledge.graph.schema.num_entities, dtype=torch.uint8))
         sources = [saved_source(name)(knowledge) for name in description["sources"]]
         combiners = {task: Combiner(**arguments) for task, arguments in description["combiners"].items()}
         return cls(knowledge, sources, combiners, description["normalises"])
@@ -102,8 +107,17 @@ class Ranker(nn.Module):
         used = {name.split(".")[0] for name in combiner.linear + combiner.listed}
         sources = [source for name, source in self.sources.items() if name in used]
         measured = (measure if combiner.listed else measure_everywhere)(sources, queries)
-        members = torch.full((len(queries),), BLIND if queries.hides or queries.graph.has_guests else FINAL)
-        return combiner.score(measured, queries.labels, members_blind_to(queries) if cross_fitted else members)
+        members = members_blind_to(queries) if cross_fitted else self.members_for(queries)
+        return combiner.score(measured, queries.labels, members)
+
+    def members_for(self, queries: Queries) -> Tensor:
+        """Return each query's member of the combiner: ``BLIND`` where the embedding knows other facts of its entity."""
+        is_blind = torch.full((len(queries),), queries.hides or queries.graph.has_guests)
+        vectors = self.knowledge.vectors
+        if vectors is not None and not is_blind.all() and self.serves_guests(queries.task):
+            given = queries.triples[:, ::2] if queries.task == RELATION_TASK else queries.anchors.unsqueeze(1)
+            is_blind = (vectors[given] != Vector.TRAINED).any(dim=1)
+        return torch.where(is_blind, BLIND, FINAL)
 
 
 def _log_total(scores: Tensor, queries: Queries) -> Tensor:

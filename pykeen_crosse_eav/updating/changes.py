@@ -1,0 +1,164 @@
+"""Apply a change to the known facts, the held-out ones and their labels."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from pykeen.triples import CoreTriplesFactory
+from torch import Tensor
+
+from ..datasets.factories import VerbatimTriplesFactory
+from ..declaration import ATTRIBUTES_KEY, Declaration
+from ..errors import InputError
+from ..graph.origins import NEW
+from ..graph.queries import HEAD, RELATION, TAIL
+from ..graph.schema import Schema, slots_of
+from ..io.account import counted, some
+from ..labels import Labels
+from ..ranking.assembly import are_among, unseen
+from ..traits import NUMBER_COLUMNS, Traits
+
+_PARTS = ["head", "relation", "tail"]
+
+
+class Change(NamedTuple):
+    """Facts to retract, and then facts to add. The ids of new labels follow the model's own."""
+
+    retracted: Tensor
+    added: Tensor
+    new_labels: Sequence[str]
+    #: The exact number that each added fact stands for, or NaN.
+    numbers: np.ndarray
+    #: The entities that stay even without a fact.
+    kept: Sequence[int] = ()
+    #: The words of all entities, as :class:`Traits` holds them. None leaves them as they are.
+    words: pd.DataFrame | None = None
+
+    @classmethod
+    def of_facts(
+        cls, labels: Labels, true: Tensor, added: Sequence[Sequence[Any]], retracted: Sequence[Sequence[Any]]
+    ) -> Self:
+        """Read labelled facts. Those to retract must be among the ``(n, 3)`` true ones: a typo must not pass."""
+        lost = labels.found_triples(retracted)
+        is_true = (lost >= 0).all(dim=1) & are_among(lost.clamp_min(0), true)
+        if strange := [fact for fact, flag in zip(retracted, is_true.tolist(), strict=True) if not flag]:
+            raise InputError(
+                f"Nothing was changed, as the model does not have {counted(len(strange), 'fact')} of those to "
+                f"retract: {some(repr(tuple(map(str, fact))) for fact in strange)}."
+            )
+        gained, newcomers = labels.extended_triples(added)
+        numbers = [labels.number_of(r, fact[TAIL]) for r, fact in zip(gained[:, RELATION].tolist(), added, strict=True)]
+        return cls(lost, gained, list(newcomers), np.array(numbers, dtype=float))
+
+
+class Revision(NamedTuple):
+    """The facts after a change. Entities are numbered anew, in the order that they had."""
+
+    training: CoreTriplesFactory
+    held_out: Tensor | None
+    #: Each entity's former id, or ``NEW``.
+    origins: Tensor
+    #: The ``(n, 3)`` facts that were known and are no longer, by the former ids, and the reverse by the present ones.
+    lost: Tensor
+    gained: Tensor
+
+
+def renumbered(facts: Tensor, ids: Tensor) -> Tensor:
+    """Give the entities of ``(n, 3)`` facts other ids."""
+    return torch.stack([ids[facts[:, HEAD]], facts[:, RELATION], ids[facts[:, TAIL]]], dim=1)
+
+
+def _value_pairs(facts: Tensor) -> Tensor:
+    """Return facts without their heads, so that those of one relation and tail are equal."""
+    return facts * torch.tensor([0, 1, 1])
+
+
+def _domains(schema: Schema, change: Change, remaining: Tensor) -> Tensor:
+    """Return each attribute with each of its values, as facts without a head. A value goes with its last holder."""
+    relations = schema.domains.spread(schema.attribute_relations)
+    pairs = torch.stack([torch.zeros_like(relations), relations, schema.domains.items], dim=1)
+    is_gone = are_among(pairs, _value_pairs(change.retracted)) & ~are_among(pairs, _value_pairs(remaining))
+    return pairs[~is_gone]
+
+
+def _without_spellings(reading: Mapping[str, Any], lost: set[str]) -> Mapping[str, Any]:
+    """Take some values out of the fields of a ``ColumnReading``."""
+    spellings = {text: label for text, label in reading.get("spellings", {}).items() if label not in lost}
+    return {**reading, "spellings": spellings, "meant": [text for text in reading.get("meant", ()) if text not in lost]}
+
+
+def _traits(traits: Traits, change: Change, names: np.ndarray, relations: np.ndarray, gone: set[str]) -> Traits:
+    def labelled(facts: Tensor) -> pd.DataFrame:
+        heads, middles, tails = facts.numpy().T
+        return pd.DataFrame(dict(zip(_PARTS, (names[heads], relations[middles], names[tails]), strict=True)))
+
+    added = labelled(change.added).assign(number=change.numbers).dropna().drop_duplicates()
+    replaced = pd.MultiIndex.from_frame(pd.concat([labelled(change.retracted), added[_PARTS]]))
+    lasting = traits.numbers[~pd.MultiIndex.from_frame(traits.numbers[_PARTS]).isin(replaced)]
+    numbers = pd.concat([part.astype(NUMBER_COLUMNS) for part in (lasting, added)], ignore_index=True)
+    words = traits.words if change.words is None else change.words
+    return dataclasses.replace(traits, words=words[~words["head"].isin(gone)], numbers=numbers)
+
+
+def _declaration(labels: Labels, change: Change, names: np.ndarray, remaining: Tensor, gone: set[str]) -> Declaration:
+    """Return the declaration without a trace of the labels that are gone."""
+    former, schema, relations = labels.declaration, labels.schema, labels.relations.labels
+
+    def lasting(ids: Iterable[int]) -> list[str]:
+        return [label for label in names[list(ids)] if label not in gone]
+
+    domains: dict[str, list[str]] = {name: [] for name in schema.names}
+    for _, relation, value in _domains(schema, change, remaining).tolist():
+        if names[value] not in gone:
+            domains[relations[relation]].append(names[value])
+    columns = dict(former.columns)
+    pairs = _value_pairs(change.retracted)
+    pairs = pairs[~are_among(pairs, _value_pairs(remaining))]
+    for relation in pairs[:, RELATION].unique().tolist():
+        if (name := relations[relation]) in columns:
+            columns[name] = _without_spellings(columns[name], set(names[pairs[pairs[:, RELATION] == relation, TAIL]]))
+    # A schema takes those that are a head or the end of a link off this list.
+    new_values = set(range(schema.num_entities, len(names))) & set(change.added[:, TAIL].tolist())
+    only_values = {*schema.only_values.tolist(), *new_values}.difference(change.kept)
+    return dataclasses.replace(
+        former,
+        domains=domains,
+        only_values=lasting(sorted(only_values)),
+        names={k: name for k, name in former.names.items() if k not in gone or k in labels.relations.ids},
+        aliases={alias: label for alias, label in former.aliases.items() if label not in gone},
+        columns=columns,
+        traits=_traits(former.traits, change, names, relations, gone),
+    )
+
+
+def revise(training: CoreTriplesFactory, held_out: Tensor | None, labels: Labels, change: Change) -> Revision:
+    """Apply a change. A label of a retracted fact goes with it, unless another fact, known or held out, names it."""
+    names = np.concatenate([labels.entities.labels, np.array(change.new_labels, dtype=object)])
+    former = training.mapped_triples
+    is_lost = are_among(former, unseen(change.retracted, change.added))
+    gained = unseen(change.added, former)
+    known = torch.cat([former[~is_lost], gained])
+    held = known[:0] if held_out is None else held_out
+    held = held[~are_among(held, torch.cat([change.retracted, change.added]))]
+    remaining = torch.cat([known, held])
+
+    stays = torch.ones(len(names), dtype=torch.bool)
+    stays[change.retracted[:, ::2]] = False
+    stays[remaining[:, ::2]] = True
+    stays[list(change.kept)] = True
+    origins = stays.nonzero()[:, 0]
+    ids = slots_of(origins, len(names))
+    declaration = _declaration(labels, change, names, remaining, set(names[~stays.numpy()]))
+    entities = dict(zip(names[origins.numpy()], range(len(origins)), strict=True))
+    inverses = training.create_inverse_triples
+    metadata = {ATTRIBUTES_KEY: declaration}
+    return Revision(
+        VerbatimTriplesFactory(renumbered(known, ids), entities, labels.relations.ids, inverses, metadata),
+        None if held_out is None else renumbered(held, ids),
+        origins.masked_fill(origins >= len(labels.entities.labels), NEW),
+        former[is_lost],
+        renumbered(gained, ids),
+    )
