@@ -19,6 +19,7 @@ from pykeen.triples import CoreTriplesFactory
 from . import workers
 from .datasets.factories import aligned, with_parts
 from .datasets.holding_out import parts_like_gaps
+from .declaration import Declaration
 from .errors import InputError, require, require_counts, unknown_name
 from .evaluation.final import log_and_end
 from .evaluation.results import EAVMetricResults
@@ -43,6 +44,12 @@ _WANTED_VALIDATION = 500
 _ENOUGH_HELD_OUT = 200
 _FOLDS = 5
 _MAX_FACTS_FOR_FOLDS = 5000
+#: A table's gaps are filled by the sources far more than by the embedding. So a large one is trained on about so many
+#: facts in all, of which a link counts for several, but for some epochs in any case, and with short vectors.
+_TABLE_BUDGET = 700_000
+_LINK_COST = 3
+_MIN_TABLE_EPOCHS = 3
+_TABLE_DIM = 128
 
 
 def load_dataset(dataset: Dataset | str, kwargs: dict[str, Any]) -> Dataset:
@@ -82,8 +89,27 @@ def _check_seed(config: Mapping[str, Any]) -> None:
         )
 
 
+def _defaults(model: str, training: CoreTriplesFactory, has_evidence: bool) -> dict[str, Any]:
+    """Return the default arguments of ``pipeline``, which are thriftier where only values are asked for."""
+    base = presets.defaults(model, training.num_triples, training.num_entities)
+    declared = Declaration.of_factory(training)
+    asked = declared.targets or [name for name in declared.columns if name in declared.domains]
+    if not has_evidence or not asked or not set(asked) <= set(declared.domains):
+        return base
+    links, facts = Schema.from_factory(training).split(training.mapped_triples)
+    affordable = max(_MIN_TABLE_EPOCHS, _TABLE_BUDGET // max(1, len(facts) + _LINK_COST * len(links)))
+    base["training_kwargs"]["num_epochs"] = min(affordable, base["training_kwargs"]["num_epochs"])
+    base["model_kwargs"]["embedding_dim"] = _TABLE_DIM
+    return base
+
+
 def configure(
-    training: CoreTriplesFactory, model: str | None, preset: str | None, epochs: int | None, changes: Mapping[str, Any]
+    training: CoreTriplesFactory,
+    model: str | None,
+    preset: str | None,
+    epochs: int | None,
+    changes: Mapping[str, Any],
+    has_evidence: bool = False,
 ) -> dict[str, Any]:
     """Return the arguments of ``pipeline`` but for the data: the defaults or a preset, with the changes laid over."""
     require(model is None or preset is None, "model", model, "unset where a preset is chosen")
@@ -91,7 +117,7 @@ def configure(
     base = (
         presets.preset(preset)["pipeline"]
         if preset
-        else presets.defaults(name, training.num_triples, training.num_entities)
+        else _defaults(name, training, has_evidence)
     )
     if unknown := set(changes) - set(inspect.signature(pipeline).parameters):
         raise unknown_name("argument", min(unknown), inspect.signature(pipeline).parameters)
@@ -190,7 +216,8 @@ def fit(
     evidence = usual if evidence is None else evidence
     if chosen_sources(evidence):
         dataset = _with_validation(dataset, seed)
-    config = configure(dataset.training, model, preset, epochs, {"random_seed": seed, **kwargs})
+    changes = {"random_seed": seed, **kwargs}
+    config = configure(dataset.training, model, preset, epochs, changes, bool(chosen_sources(evidence)))
     validation = dataset.validation if dataset.validation is not None and dataset.validation.num_triples else None
     if validation is None and not dataset.testing.num_triples:
         raise InputError("The dataset holds no fact out, so nothing could be measured. It may have too few facts.")

@@ -14,6 +14,9 @@ from ..io.account import Account, counted
 
 #: By default a tenth of the facts go to validation and a tenth to testing, but no more than this to each.
 MAX_HELD_OUT = 10_000
+#: Beside a table, triples are mostly there as evidence, and a link takes a hundred times as long to rank as a value.
+#: So by default they are held out from among about so many, which also leaves the table its full tenth.
+_MAX_BESIDE_TABLE = 10_000
 
 
 class Aims(NamedTuple):
@@ -39,12 +42,14 @@ class Aims(NamedTuple):
             return np.ones(len(triples), dtype=bool)
         return np.isin(groups, groups[np.isin(triples[:, 1], self.targets)])
 
-    def assign(self, triples: np.ndarray, counts: list[int], seed: int, groups: np.ndarray) -> np.ndarray:
-        """Do :func:`assign_parts` for the facts that are :meth:`asked`. The others stay in training."""
-        asked = self.asked(triples, groups)
+    def assign(
+        self, triples: np.ndarray, counts: list[int], seed: int, groups: np.ndarray, among: np.ndarray | bool = True
+    ) -> np.ndarray:
+        """Do :func:`assign_parts` for the facts that are :meth:`asked` and flagged. The others stay in training."""
+        asked = self.asked(triples, groups) & among
         drawn = triples[asked]
         # The entities that are described in any case count as one, which keeps one fact.
-        is_described = np.isin(drawn[:, ::2], np.concatenate([self.worded, triples[~asked, 0]]))
+        is_described = np.isin(drawn[:, ::2], np.concatenate([self.worded, triples[~asked, ::2].ravel()]))
         drawn[:, ::2][is_described] = triples.max(initial=0) + 1
         parts = np.zeros(len(triples), dtype=np.int8)
         parts[asked] = assign_parts(drawn, counts, seed, np.unique(groups[asked], return_inverse=True)[1])
@@ -55,6 +60,14 @@ def _wanted(count: int, given: set[int], shares: tuple[float, float] | None) -> 
     tenth = min(MAX_HELD_OUT, -(-count // 10))
     wanted = [tenth, tenth] if shares is None else [round(share * count) for share in shares]
     return [0 if given == {part} else size for part, size in enumerate(wanted, start=1)]
+
+
+def _thinned(is_cell: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
+    """Flag a table's facts, and a sample of the other groups of facts."""
+    if not is_cell.any():
+        return ~is_cell
+    share = _MAX_BESIDE_TABLE / max(1, np.count_nonzero(~is_cell))
+    return is_cell | (np.random.default_rng(seed).random(groups.max() + 1) < share)[groups]
 
 
 def _pairs_to_keep(ids: np.ndarray, parts: np.ndarray, free: np.ndarray) -> np.ndarray:
@@ -130,13 +143,14 @@ def split_facts(
     pairs = _pairs_to_keep(triples, parts, free)
     together, apart = _cell_numbers(triples[free], is_cell[free], rows)
     groups = group_facts(pairs, together)
-    wanted = _wanted(np.count_nonzero(aims.asked(triples[free], groups)), given, shares)
-    parts[free] = aims.assign(triples[free], wanted, seed, groups)
+    among = _thinned(is_cell[free], groups, seed) if shares is None and aims.targets is None else True
+    wanted = _wanted(np.count_nonzero(aims.asked(triples[free], groups) & among), given, shares)
+    parts[free] = aims.assign(triples[free], wanted, seed, groups, among)
     if not np.array_equal(together, apart):
         if 2 * np.count_nonzero(parts[free]) >= sum(wanted):
             account.append("Cells of columns that are missing together are held out together.")
         else:  # They make up whole rows, each of which must keep a fact.
-            parts[free] = aims.assign(triples[free], wanted, seed, group_facts(pairs, apart))
+            parts[free] = aims.assign(triples[free], wanted, seed, group_facts(pairs, apart), among)
     if pairs.size:
         account.append(f"{counted(len(np.unique(pairs)), 'fact')} come with a reverse, and are held out only with it.")
     if (held := np.count_nonzero(parts[free])) < sum(wanted):

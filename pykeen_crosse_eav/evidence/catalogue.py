@@ -9,14 +9,18 @@ from .link_network import LinkNetwork
 from .linked import LinkedAlready
 from .loops import Loops
 from .neighbours import Neighbours
+from .numbers import Numbers
 from .paths import Paths
 from .priors import Priors
+from .regression import Regression
 from .relation_network import RelationNetwork
 from .roles import Roles
 from .rules import Rules
 from .source import Source
+from .spreading import Spreading
 from .value_network import ValueNetwork
 from .walks import Walks
+from .words import Words
 
 #: What ``fit`` uses beside the embedding.
 SOURCES: dict[str, type[Source]] = {
@@ -30,6 +34,10 @@ SOURCES: dict[str, type[Source]] = {
         Rules,
         Neighbours,
         Walks,
+        Words,
+        Regression,
+        Numbers,
+        Spreading,
         LinkNetwork,
         ValueNetwork,
         RelationNetwork,

@@ -46,7 +46,8 @@ class Regression(Classifiers):
         generator = torch.Generator().manual_seed(0)
         order = torch.cat([torch.randperm(len(holders), generator=generator) for _ in range(_EPOCHS)])
         squares = torch.full((len(weights),), _FIRST_SQUARES)
-        wanted = answers / answers.sum(dim=1, keepdim=True)
+        # Each fact counts alike, so that the best tail is the likeliest to be in a list, be that long or short.
+        wanted = answers / answers.sum(dim=1).mean()
         descend_softmax(lists.offsets, lists.items, entries, wanted, order, _RATE, squares, weights)
         tokens, tails = np.nonzero(np.abs(weights[:-1].numpy()) >= _LEAST_WEIGHT)
         used, counts = np.unique(tokens, return_counts=True)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ..graph.graph import Graph, as_segments, incidence
 from ..graph.guests import GuestGraph, edges_of
+from ..graph.origins import NEW, Origins, carried, places_among
 from ..graph.queries import VALUE_TASK, Queries
 from ..kernels.comparison import Comparison
 from ..kernels.elementwise import dropout
@@ -73,6 +74,12 @@ def _surroundings(graph: Graph, guests: GuestGraph | None = None) -> tuple[Bags,
     return Bags(*as_segments(scipy.sparse.hstack(features, format="csr"))), torch.from_numpy(popular)
 
 
+def _target_flags(graph: Graph) -> Tensor:
+    """Flag the attributes that are to be predicted."""
+    relations = graph.schema.attribute_relations
+    return torch.isin(relations, relations if graph.targets is None else torch.tensor(graph.targets))
+
+
 class ValueNetwork(Network):
     """A small network that predicts an entity's values from what surrounds it.
 
@@ -94,19 +101,27 @@ class ValueNetwork(Network):
         self.around = table(2 * schema.num_relations + schema.num_pairs + len(self.popular))
         self.asked = table(schema.num_attributes, spread=0.0)
         self.mix = nn.Linear(_DIM, _DIM)
-        self.holders = self.graph.held.lengths.nonzero().view(-1)
         self.attribute_of_pair = schema.domains.rows()
+        self.is_target = _target_flags(self.graph)
+        #: The entity of each fact that is learned, and each of those entities once.
+        self.learned = self.graph.facts[self.is_target[self.graph.facts[:, 1]], 0]
+        self.holders = self.learned.unique()
 
     @classmethod
     def suits(cls, knowledge: Knowledge) -> bool:
-        return len(knowledge.graph.facts) > 0
+        return bool(_target_flags(knowledge.graph)[knowledge.graph.facts[:, 1]].any())
 
-    def adopt(self, trained: Self) -> None:
-        """Entities that have become popular get zeros."""
-        fixed = self.around.max_id - len(self.popular)
-        rows = torch.cat([torch.arange(fixed), fixed + torch.searchsorted(self.popular, trained.popular)])
-        around = torch.zeros(self.around.weight.shape).index_copy_(0, rows, trained.around.weight.detach())
-        self.load_state_dict(trained.state_dict() | {"around._embeddings.weight": around})
+    def adopt(self, trained: Self, origins: Origins) -> None:
+        """New values, and entities that have become popular, get the mean vector."""
+        num_kinds = 2 * self.graph.schema.num_relations
+        popular = places_among(trained.popular, origins.entities[self.popular])
+        first_popular = num_kinds + trained.graph.schema.num_pairs
+        blocks = [(0, torch.arange(num_kinds)), (num_kinds, origins.pairs), (first_popular, popular)]
+        around = torch.cat([torch.where(rows == NEW, NEW, start + rows) for start, rows in blocks])
+        state = trained.state_dict()
+        for name, rows in {"own": origins.pairs, "answers": origins.pairs, "around": around}.items():
+            state[f"{name}._embeddings.weight"] = carried(getattr(trained, name).weight, rows)
+        self.load_state_dict(state)
 
     def hosting(self, guests: GuestGraph) -> Self:
         source = super().hosting(guests)
@@ -114,8 +129,8 @@ class ValueNetwork(Network):
         return source
 
     def plan(self, epochs: int) -> tuple[int, int]:
-        size = batch_size_for(len(self.graph.facts))
-        return epochs * -(-len(self.graph.facts) // size), size
+        size = batch_size_for(len(self.learned))
+        return epochs * -(-len(self.learned) // size), size
 
     def _states(self, entities: Tensor, held: Segments) -> Tensor:
         around = self.surroundings.select(entities)
@@ -131,11 +146,12 @@ class ValueNetwork(Network):
 
     def loss(self, size: int) -> Tensor:
         """Return the summed cross-entropy of about ``size`` values, hidden from random entities."""
-        count = max(1, round(size * len(self.holders) / (_HIDDEN_SHARE * len(self.graph.facts))))
+        count = max(1, round(size * len(self.holders) / (_HIDDEN_SHARE * len(self.learned))))
         entities = self.holders[torch.randint(len(self.holders), (count,))]
         held = self.graph.held.select(entities)
         hidden = torch.rand(len(held.items)) < _HIDDEN_SHARE
-        rows, pairs = held.rows()[hidden], held.items[hidden]
+        asked = hidden & self.is_target[self.attribute_of_pair[held.items]]
+        rows, pairs = held.rows()[asked], held.items[asked]
         facts = torch.stack([entities[rows], self.attribute_of_pair[pairs], pairs], dim=1)
         states = self._states(entities, held.keep(~hidden))
         queries = self._queries(gather_rows(states, rows), facts[:, 1])

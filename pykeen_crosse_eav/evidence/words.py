@@ -12,12 +12,12 @@ from .descriptions import host_of
 from .source import Features, Knowledge, Linear, Source
 
 #: A word of more entities than this tells little about any one of them, and would take long to follow.
-_MAX_HOLDERS = 100
+_MAX_HOLDERS = 200
 #: A voter weighs this power of its cosine, so that a few close ones outweigh many that share one word.
-_POWER = 2
+_POWER = 3
 #: The weight below which the feature fades, and the weight of no voter at all beside which shares are taken.
 _UNIT = 0.002
-_ABSTENTIONS = 0.02
+_ABSTENTIONS = 0.002
 
 
 class Words(Source):

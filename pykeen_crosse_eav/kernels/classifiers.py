@@ -20,7 +20,7 @@ def descend_softmax(
     scikit-learn's solvers take minutes for 100 classes of 50,000 tokens, as they visit all weights in each step.
 
     :param offsets: with ``tokens`` and ``entries``, the rows of a CSR matrix.
-    :param wanted: each row's ``(n, c)`` shares of the classes.
+    :param wanted: each row's ``(n, c)`` counts of the classes.
     :param squares: each token's ``(m,)`` sum of squared gradients so far, and ``weights`` its ``(m, c)`` weights.
     """
     size = weights.shape[1]
@@ -37,7 +37,7 @@ def descend_softmax(
         best = errors.max()
         for answer in range(size):
             errors[answer] = np.exp(errors[answer] - best)
-        total = errors.sum()
+        total = errors.sum() / wanted[row].sum()
         count = 0
         square = 0.0
         for answer in range(size):
