@@ -18,6 +18,7 @@ from .roles import Roles
 from .rules import Rules
 from .source import Source
 from .spreading import Spreading
+from .surroundings import Surroundings
 from .value_network import ValueNetwork
 from .walks import Walks
 from .words import Words
@@ -38,6 +39,7 @@ SOURCES: dict[str, type[Source]] = {
         Regression,
         Numbers,
         Spreading,
+        Surroundings,
         LinkNetwork,
         ValueNetwork,
         RelationNetwork,

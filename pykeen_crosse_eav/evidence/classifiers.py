@@ -108,7 +108,7 @@ class Classifiers(Source, ABC):
             own = ids[tensor] if name.endswith("/tails") else tensor.clone()
             if name.endswith("/tokens"):
                 is_edge = own[:, 0] >= 0
-                own[is_edge, 1] = ids[own[is_edge, 1]]
+                own[is_edge, 1] = ids[own[is_edge, 1]].to(own.dtype)
             self.register_buffer(name, own)
 
     def state_of(self, relation: int) -> State:

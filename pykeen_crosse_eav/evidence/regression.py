@@ -7,7 +7,7 @@ import torch
 from ..graph.graph import Graph, as_segments, incidence
 from ..kernels.classifiers import descend_softmax
 from .classifiers import Classifiers, Classify, Examples, State
-from .descriptions import describe, host_of
+from .descriptions import Descriptions, describe, host_of
 from .source import Knowledge, Linear
 
 _EPOCHS = 5
@@ -20,6 +20,27 @@ _MAX_ROWS = 50_000
 _LEAST_WEIGHT = 0.01
 
 
+def saved_weights(tokens: np.ndarray, weights: np.ndarray) -> State:
+    """Return those of the ``(m, t)`` weights of ``(m, 2)`` tokens that matter, in a sparse form."""
+    rows, tails = np.nonzero(np.abs(weights) >= _LEAST_WEIGHT)
+    used, counts = np.unique(rows, return_counts=True)
+    return {
+        "tokens": tokens[used].astype(np.int32),
+        "offsets": np.append(0, counts.cumsum()).astype(np.int32),
+        "places": tails.astype(np.uint8),
+        "weights": weights[rows, tails].astype(np.float16),
+    }
+
+
+def weights_of(state: State, described: Descriptions, num_tails: int) -> scipy.sparse.csr_array:
+    """Return saved weights as the tokens of some descriptions × the tails."""
+    parts = (state["weights"].astype(np.float32), state["places"].astype(np.int32), state["offsets"])
+    saved = scipy.sparse.csr_array(parts, shape=(len(state["tokens"]), num_tails))
+    columns = torch.from_numpy(described.columns_of(state["tokens"]))
+    kept = (columns >= 0).nonzero()[:, 0]
+    return incidence(columns[kept], kept, (len(described.tokens), len(columns))) @ saved
+
+
 class Regression(Classifiers):
     """Gives a tail the sum of its weights for the entity's words, numbers, values and linked entities."""
 
@@ -28,8 +49,7 @@ class Regression(Classifiers):
 
     @classmethod
     def suits(cls, knowledge: Knowledge) -> bool:
-        traits = knowledge.graph.traits
-        return len(traits.vocabulary) + len(traits.relations) > 0
+        return knowledge.graph.traits.has_any
 
     def fit(self, examples: Examples) -> State:
         described = describe(host_of(self.graph))
@@ -49,27 +69,10 @@ class Regression(Classifiers):
         # Each fact counts alike, so that the best tail is the likeliest to be in a list, be that long or short.
         wanted = answers / answers.sum(dim=1).mean()
         descend_softmax(lists.offsets, lists.items, entries, wanted, order, _RATE, squares, weights)
-        tokens, tails = np.nonzero(np.abs(weights[:-1].numpy()) >= _LEAST_WEIGHT)
-        used, counts = np.unique(tokens, return_counts=True)
-        return {
-            "tokens": described.tokens[columns[used]],
-            "offsets": np.append(0, counts.cumsum()),
-            "places": tails.astype(np.uint8),
-            "weights": weights.numpy()[tokens, tails].astype(np.float16),
-            "biases": weights[-1].numpy().copy(),
-        }
-
-    def weights_of(self, state: State) -> scipy.sparse.csr_array:
-        """Return a classifier's weights as the tokens of the graph's descriptions × its tails."""
-        described = describe(host_of(self.graph))
-        parts = (state["weights"].astype(np.float32), state["places"].astype(np.int32), state["offsets"])
-        saved = scipy.sparse.csr_array(parts, shape=(len(state["tokens"]), len(state["biases"])))
-        columns = torch.from_numpy(described.columns_of(state["tokens"]))
-        kept = (columns >= 0).nonzero()[:, 0]
-        return incidence(columns[kept], kept, (len(described.tokens), len(columns))) @ saved
+        return saved_weights(described.tokens[columns], weights[:-1].numpy()) | {"biases": weights[-1].numpy().copy()}
 
     def prepare(self, state: State, examples: Examples) -> Classify:
-        weights = self.weights_of(state)
+        weights = weights_of(state, describe(host_of(self.graph)), len(examples.tails))
 
         def classify(graph: Graph, entities: np.ndarray) -> dict[str, np.ndarray]:
             return {"score": (describe(graph).matrix[entities] @ weights).toarray() + state["biases"]}

@@ -63,6 +63,11 @@ class EntityTraits(NamedTuple):
         numbers.flat[means.index.to_numpy()] = means.to_numpy()
         return cls(vocabulary, words, relations, numbers)
 
+    @property
+    def has_any(self) -> bool:
+        """Whether there is a column of words or of numbers."""
+        return len(self.vocabulary) + len(self.relations) > 0
+
     def select(self, rows: np.ndarray) -> "EntityTraits":
         """Return the traits of these entities. A row of -1 has none."""
         is_real = rows >= 0
