@@ -8,6 +8,7 @@ nav:
   - data.md
   - predicting.md
   - explanations.md
+  - ranking.md
   - pykeen.md
   - models.md
   - results.md

@@ -14,6 +14,7 @@ from pykeen_crosse_eav.cli import main
 
 ROOT = pathlib.Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+BENCHMARKS = ROOT / "examples" / "benchmarks"
 FIRST = ROOT / "docs" / "data.md"
 PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {FIRST})]
 
@@ -59,5 +60,6 @@ def test_the_tuning_example(tmp_path):
 
 
 def test_the_benchmarks_import():
-    code = "import answers, defaults, evidence, explanations, growth, honesty, papers, speed; print(papers.TransHLink.relation_shape)"
-    assert python(code, cwd=ROOT / "examples" / "benchmarks") == "('d', 'd')"
+    scripts = sorted(script.stem for script in BENCHMARKS.glob("*.py"))
+    code = f"import {', '.join(scripts)}; print(papers.TransHLink.relation_shape)"
+    assert python(code, cwd=BENCHMARKS) == "('d', 'd')"
