@@ -73,7 +73,7 @@ class Numbers(Classifiers):
             return {"tokens": tokens}
         rows, tails = (part[:_MAX_FACTS] for part in examples.answers[holders].nonzero())
         cells = np.asfortranarray(_cells(host, holders, columns, tokens[:, 0] == NUMBER)[rows])
-        options = {"max_features": 0.5, "min_samples_leaf": 2 + len(rows) // _MAX_LEAVES}
+        options = {"max_features": None, "min_samples_leaf": 2 + len(rows) // _MAX_LEAVES}
         trees = [ExtraTreeClassifier(**options, random_state=seed) for seed in range(self._num_trees)]
         nodes = [tree.fit(cells, tails.astype(np.float64)).tree_ for tree in trees]
         sizes = [own.node_count for own in nodes]
