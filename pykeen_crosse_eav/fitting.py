@@ -114,11 +114,7 @@ def configure(
     """Return the arguments of ``pipeline`` but for the data: the defaults or a preset, with the changes laid over."""
     require(model is None or preset is None, "model", model, "unset where a preset is chosen")
     name = getattr(model, "__name__", model or "KGEEAV")
-    base = (
-        presets.preset(preset)["pipeline"]
-        if preset
-        else _defaults(name, training, has_evidence)
-    )
+    base = presets.preset(preset)["pipeline"] if preset else _defaults(name, training, has_evidence)
     if unknown := set(changes) - set(inspect.signature(pipeline).parameters):
         raise unknown_name("argument", min(unknown), inspect.signature(pipeline).parameters)
     _check_device(changes.get("device"))

@@ -3,7 +3,7 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse
@@ -13,7 +13,7 @@ from torch import Tensor
 from ..graph.graph import Graph, incidence
 from ..graph.guests import GuestGraph
 from ..graph.origins import Origins, places_among
-from ..graph.queries import LINK_TASK, RELATION, TAIL, VALUE_TASK, Queries
+from ..graph.queries import LINK_TASK, RELATION, TAIL, VALUE_TASK, Queries, fold_of
 from .descriptions import host_of
 from .source import Features, Source
 
@@ -47,7 +47,7 @@ class Examples(NamedTuple):
 class Classifiers(Source, ABC):
     """Scores the tails of each relation that has few. Any other query gets zeros."""
 
-    tasks: tuple[str, ...] = (LINK_TASK, VALUE_TASK)  # type: ignore[misc]
+    tasks: ClassVar[tuple[str, ...]] = (LINK_TASK, VALUE_TASK)
 
     @abstractmethod
     def fit(self, examples: Examples) -> State:
@@ -83,7 +83,7 @@ class Classifiers(Source, ABC):
         facts = self._facts.get(relation, torch.empty(0, 3, dtype=torch.long))
         order = torch.from_numpy(tails.argsort())
         places = places_among(torch.from_numpy(tails)[order], facts[:, TAIL].contiguous())
-        kept = (places >= 0) & (_fold_of(facts[:, 0]) != fold)
+        kept = (places >= 0) & (fold_of(facts[:, 0], _FOLDS) != fold)
         shape = (self.graph.schema.num_entities, len(tails))
         return Examples(relation, tails, incidence(facts[kept, 0], order[places[kept]], shape).sign())
 
@@ -142,7 +142,7 @@ class Classifiers(Source, ABC):
         features = {name: torch.zeros(queries.known.shape) for name in self.linear}
         if queries.column != TAIL:
             return features
-        folds = _fold_of(queries.anchors) if queries.hides else torch.full((len(queries),), _ALL)
+        folds = fold_of(queries.anchors, _FOLDS) if queries.hides else torch.full((len(queries),), _ALL)
         kinds, members = torch.stack([queries.triples[:, RELATION], folds], dim=1).unique(dim=0, return_inverse=True)
         for kind, (relation, fold) in enumerate(kinds.tolist()):
             if (found := self.classifier(relation, fold)) is None:
@@ -159,8 +159,3 @@ class Classifiers(Source, ABC):
         """Tell each candidate's share of a softmax of the first feature, which compares between queries."""
         scores = next(iter(surveyed.values()))
         return {"share": scores.gather(1, shortlist.clamp_min(0)) - scores.logsumexp(dim=1, keepdim=True)}
-
-
-def _fold_of(entities: Tensor) -> Tensor:
-    """Spread entities over the folds by a hash, as ids may follow a pattern."""
-    return (entities * 2654435761 >> 16) % _FOLDS

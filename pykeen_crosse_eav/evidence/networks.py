@@ -29,6 +29,11 @@ def table_of(rows: int, dim: int, spread: float) -> Table:
     return table
 
 
+def gelu(inputs: Tensor) -> Tensor:
+    """Do as torch's own, which keeps a compiled routine for each shape. Ours vary, and that fragments the heap."""
+    return inputs * torch.special.ndtr(inputs)
+
+
 class Bags(NamedTuple):
     """For each entity, a list of features and their weights."""
 

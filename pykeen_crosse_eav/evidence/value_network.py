@@ -19,7 +19,7 @@ from ..kernels.ragged import gather_rows
 from ..kernels.segments import SameLists, Segments
 from ..models.attributes import value_cross_entropy
 from ..training.presets import batch_size_for
-from .networks import PACE, Bags, Network, even_bags, table_of
+from .networks import PACE, Bags, Network, even_bags, gelu, table_of
 from .source import Features, Knowledge, Linear
 
 #: An entity is described by at most so many neighbours, those with the fewest links, and so many of their values.
@@ -139,7 +139,7 @@ class ValueNetwork(Network):
         return states.add(self.mix(states.relu()), alpha=PACE)
 
     def _queries(self, states: Tensor, attributes: Tensor) -> Tensor:
-        return dropout(nn.functional.gelu(states.add(self.asked(attributes), alpha=PACE)), _DROPOUT, self.training)
+        return dropout(gelu(states.add(self.asked(attributes), alpha=PACE)), _DROPOUT, self.training)
 
     def _logits(self, queries: Tensor, pairs: Segments) -> Tensor:
         return compare_lists(Comparison("dot", PACE), queries, self.answers.weight, pairs)

@@ -19,6 +19,11 @@ _BATCH_SCORES = 2**21
 _SCORES_OF_ANY_QUERY = 1024
 
 
+def fold_of(entities: Tensor, count: int) -> Tensor:
+    """Spread entities over so many folds by a hash, as ids may follow a pattern."""
+    return (entities * 2654435761 >> 16) % count
+
+
 def mask_of(known: Known, width: int) -> Tensor:
     """Return ``(b, width)`` flags of the known answers."""
     lists = known.lists()

@@ -42,7 +42,7 @@ def _run_pattern() -> re.Pattern[str]:
 
 def words_in(text: str) -> set[str]:
     """Return a text's words and their endings, such as ``-ing``. Without spaces, any one or two characters are one."""
-    words = set()
+    words: set[str] = set()
     for run in _run_pattern().findall(spelling_key(text[:_MAX_LENGTH])):
         if _IS_UNSPACED.match(run):
             words.update(run, map(str.__add__, run, run[1:]))

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import prange
 
-from .launch import kernel, share
+from .launch import kernel
 
 Array = np.ndarray
 #: A class whose gradient is smaller than this is not worth a write for each token.
@@ -59,9 +59,8 @@ def find_leaves(
 ) -> None:
     """Write the ``(n, t)`` leaves of ``(n, f)`` rows. A node's ``(2,)`` children are negative at a leaf."""
     for part in prange(parts):
-        start, stop = share(len(rows), part, parts)
-        for tree in range(len(roots)):
-            for row in range(start, stop):
+        for tree in range(np.int64(part), len(roots), parts):
+            for row in range(len(rows)):
                 node = roots[tree]
                 while children[node, 0] >= 0:
                     node = children[node, np.int64(rows[row, columns[node]] > thresholds[node])]
