@@ -1,4 +1,4 @@
-"""Open what version 0.1.0 stored: models of format version 1, settings files and studies."""
+"""Open what version 0.1.0 stored: models of format version 1, and settings files."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -22,9 +22,6 @@ _VALUE_SHARE_WITHOUT_LINKS = 0.95
 _VALUE_SHARE_WITH_LINKS = 0.65
 #: The sources that each retired argument switched on.
 _SOURCES_OF = {"path_weight": ("paths", "loops"), "learned_correlations": ("value_network", "relation_network")}
-#: How the retired arguments stood in the description of a study's settings, and the default N3 weight then and now.
-_IN_A_STUDY = ", 'path_weight': 1.0, 'learned_correlations': True"
-_N3_IN_A_STUDY = ("'constraint_weight': 0.0, 'cubic_weight': 0.01", "'constraint_weight': 0.0, 'cubic_weight': 0.025")
 
 
 def upgraded_settings(model_kwargs: Mapping[str, Any], default: bool) -> tuple[dict[str, Any], bool | list[str]]:
@@ -38,17 +35,6 @@ def upgraded_settings(model_kwargs: Mapping[str, Any], default: bool) -> tuple[d
         return rest, all(is_on.values())
     switched = {source for name in RETIRED if is_on[name] != default for source in _SOURCES_OF[name]}
     return rest, [name for name in SOURCES if (name in switched) != default]
-
-
-def upgraded_study_settings(description: str) -> set[str]:
-    """Return the descriptions that the call which made a study of version 0.1.0 may give of its settings today.
-
-    The set is empty for a later study, and for that of a preset, whose settings are the same.
-    """
-    if _IN_A_STUDY not in description:
-        return set()
-    description = description.replace(_IN_A_STUDY, "")
-    return {description, description.replace(*_N3_IN_A_STUDY)}
 
 
 class Version1(NamedTuple):

@@ -18,7 +18,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from .errors import InputError, require, require_counts
 from .evaluation.results import EAVMetricResults
 from .fitting import configure, fit, load_dataset
-from .migration import upgraded_settings, upgraded_study_settings
+from .migration import upgraded_settings
 from .training.loop import EAVTrainingLoop
 from .training.presets import merged
 
@@ -118,7 +118,7 @@ def tune(
     else:  # With a seed, workers that share the study would all draw the same settings.
         described = config if evidence is None else config | {"evidence": evidence}
         identity = {"facts": _fingerprint(dataset), "settings": repr((sorted(described.items()), searched))}
-        study = _open_study(str(storage), direction, identity)
+        study = _open_study(str(storage), direction, identity, repr(searched))
     objective = _Objective(dataset, fixed, searched, metric, seed)
     study.optimize(objective, n_trials=trials, catch=(MemoryError, RuntimeError))
     finished = study.get_trials(states=[optuna.trial.TrialState.COMPLETE])
@@ -161,8 +161,8 @@ class _Objective:
         return fit(self.dataset, **arguments, use_testing_data=False).metrics[self.metric]
 
 
-def _open_study(storage: str, direction: Any, identity: Mapping[str, str]) -> optuna.Study:
-    """Make or find the study. One of another job is refused."""
+def _open_study(storage: str, direction: Any, identity: Mapping[str, str], ranges: str) -> optuna.Study:
+    """Make or find the study. One of another job is refused. The settings in ``identity`` end with the ``ranges``."""
     url = storage if "://" in storage else f"sqlite:///{pathlib.Path(storage).expanduser()}"
     for attempts_left in reversed(range(6)):
         try:
@@ -174,8 +174,8 @@ def _open_study(storage: str, direction: Any, identity: Mapping[str, str]) -> op
             time.sleep(random.SystemRandom().uniform(0.1, 0.6))
     stored = study.user_attrs
     is_old = "settings" in stored and _FIRST_TRIAL not in stored
-    if is_old and identity["settings"] in {stored["settings"], *upgraded_study_settings(stored["settings"])}:
-        # Version 0.1.0 made it. Its trials guide the search, but their figures are of other scores and splits.
+    if is_old and stored["settings"].endswith(f"{ranges})"):
+        # Version 0.1.0 made it. Its trials guide the search, but their figures are of other defaults and splits.
         stored = {_FIRST_TRIAL: len(study.trials)}
     for name, value in identity.items():
         if stored.get(name, value) != value:

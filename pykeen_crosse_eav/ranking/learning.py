@@ -17,10 +17,10 @@ _FIRST_OF_END = {HEAD: BLIND + 1, TAIL: BLIND + 1 + _FOLDS}
 _PENALTIES = {
     "slopes": 1.0,
     "slopes_by_context": 2.5,
-    "slopes_by_label": 20.0,
-    "steps": 20.0,
+    "slopes_by_label": 8.0,
+    "steps": 10.0,
     "steps_by_context": 10.0,
-    "gains_by_label": 20.0,
+    "gains_by_label": 8.0,
     "doubts_by_label": 25.0,
 }
 #: Until held-out facts show that a label's evidence is worth more, its score lies this far toward its base rates.

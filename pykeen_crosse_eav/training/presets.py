@@ -65,6 +65,8 @@ _PRESETS = {
 }
 PRESETS = tuple(_PRESETS)
 MODELS = ("KGEEAV", "KREAR", "FastCrossE")
+#: From so many facts on, the time is better spent on a wider embedding than on more epochs.
+_MANY_FACTS = 250_000
 
 
 def preset(name: str) -> dict[str, Any]:
@@ -79,7 +81,16 @@ def batch_size_for(num_facts: int) -> int:
 
 def epochs_for(num_facts: int) -> int:
     """Return the number of epochs that suits a graph of this size."""
+    if num_facts >= _MANY_FACTS:
+        return 15
     return 20 if num_facts >= 50_000 else 30
+
+
+def _dimension_for(num_facts: int, num_entities: int) -> int:
+    """Many facts about few entities fill a wide embedding. Very many entities need a narrow one, to fit in memory."""
+    if not 5_000 <= num_entities < 300_000:
+        return 128
+    return 512 if num_facts >= max(_MANY_FACTS, 10 * num_entities) else 256
 
 
 def defaults(model: str, num_facts: int, num_entities: int) -> dict[str, Any]:
@@ -87,8 +98,7 @@ def defaults(model: str, num_facts: int, num_entities: int) -> dict[str, Any]:
     name = {known.lower(): known for known in MODELS}.get(model.lower().replace("-", ""))
     if name is None:
         raise unknown_name("model", model, MODELS)
-    dim = 256 if 5_000 <= num_entities < 300_000 else 128
-    model_kwargs: dict[str, Any] = {"embedding_dim": dim}
+    model_kwargs: dict[str, Any] = {"embedding_dim": _dimension_for(num_facts, num_entities)}
     if name == "FastCrossE":
         model_kwargs |= {"dropout": 0.4, "input_dropout": 0.3, "cubic_weight": 0.02}
     else:
@@ -104,9 +114,10 @@ def defaults(model: str, num_facts: int, num_entities: int) -> dict[str, Any]:
             "batch_size": batch_size_for(num_facts),
             "linear_decay": True,
             "relation_weight": 0.0,
+            "attribute_share": 0.5 if num_facts >= _MANY_FACTS else 1.0,
         },
         "optimizer": "LazyAdam",
-        "optimizer_kwargs": {"lr": 0.05 if name == "FastCrossE" else 0.02},
+        "optimizer_kwargs": {"lr": 0.05 if name == "FastCrossE" else 0.025 if num_facts >= _MANY_FACTS else 0.02},
         "evaluator": "EAV",
         "stopper": "early",
         "stopper_kwargs": {"metric": "overall.mrr", "patience": 4, "relative_delta": 0.0},
