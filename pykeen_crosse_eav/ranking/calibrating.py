@@ -116,21 +116,25 @@ def _softmax_curves(trials: Sequence[Trial]) -> dict[str, Curve]:
     return curves
 
 
-def _best_examples(scored: Scored, curve: Curve, targets: Tensor, weight: float) -> _Examples:
-    """Describe each query's best unknown candidates."""
+def _best_examples(scored: Scored, curve: Curve, targets: Tensor, weight: Tensor | float) -> _Examples:
+    """Describe each query's best unknown candidates. ``weight`` is that of all queries, or ``(b, 1)`` of each."""
     scores, places = scored.scores.masked_fill(scored.known, -torch.inf).topk(min(_TOP, len(scored.candidates)), dim=1)
     real = scores > -torch.inf
-    weights = torch.full((int(real.sum()),), weight)
+    weights = (torch.ones(real.shape) * weight)[real]
     return _Examples(curve.features(scored, places)[real], targets.gather(1, places)[real], weights)
 
 
-def _asked_examples(trial: Trial, curves: dict[str, Curve]) -> Iterator[tuple[str, _Examples]]:
+def _asked_examples(trial: Trial, curves: dict[str, Curve]) -> Iterator[tuple[str, str, _Examples]]:
     """With one answer the softmax is kept, as it sums to 1. Other queries may lack several answers."""
     for scored, held_out in trial.score_facts(_MAX_SCORES):
         if not scored.single and (kind := kind_of(scored)) in curves:
             # What is held out at once, as a cell's values are, stands for no other facts.
-            others = torch.where(scored.known.any(dim=1, keepdim=True) | (scored.kind != "value"), trial.stands_for, 1)
-            yield kind, _best_examples(scored, curves[kind], torch.where(_is_answer(scored), 1, others * held_out), 1.0)
+            is_cell = ~scored.known.any(dim=1, keepdim=True) & (scored.kind == "value")
+            targets = torch.where(_is_answer(scored), 1, torch.where(is_cell, 1, trial.stands_for) * held_out)
+            # Such a cell is one query, though each of its values asks it. A long list is the easier one to hit.
+            weights = torch.where(is_cell, 1 / held_out.sum(dim=1, keepdim=True), 1)
+            attribute = relation_of(scored) if scored.kind == "value" else ""
+            yield kind, attribute, _best_examples(scored, curves[kind], targets, weights)
 
 
 def _further_examples(trial: Trial, curves: dict[str, Curve]) -> Iterator[tuple[str, _Examples]]:
@@ -171,11 +175,18 @@ def _fit_logistic(examples: Sequence[_Examples], start: list[float]) -> list[flo
 def calibrate(trials: Sequence[Trial]) -> Calibration:
     """Fit a curve for each kind of query that the trials' facts make."""
     curves = _softmax_curves(trials)
-    for field, examples_of in (("asked", _asked_examples), ("further", _further_examples)):
-        by_kind = defaultdict(list)
-        for trial in trials:
-            for kind, examples in examples_of(trial, curves):
-                by_kind[kind].append(examples)
-        for kind, own in by_kind.items():
-            setattr(curves[kind], field, _fit_logistic(own, getattr(curves[kind], field)))
+    asked: dict[str, dict[str, list[_Examples]]] = defaultdict(lambda: defaultdict(list))
+    further = defaultdict(list)
+    for trial in trials:
+        for kind, attribute, examples in _asked_examples(trial, curves):
+            asked[kind][attribute].append(examples)
+        for kind, examples in _further_examples(trial, curves):
+            further[kind].append(examples)
+    for kind, by_attribute in asked.items():
+        curve = curves[kind]
+        curve.asked = _fit_logistic([own for parts in by_attribute.values() for own in parts], curve.asked)
+        for attribute in filter(None, by_attribute):
+            curve.asked_by_relation[attribute] = _fit_logistic(by_attribute[attribute], curve.asked)
+    for kind, own in further.items():
+        curves[kind].further = _fit_logistic(own, curves[kind].further)
     return Calibration(curves, trials[0].scorer.single)

@@ -69,6 +69,8 @@ class Curve:
     #: The logistic curve for a query that is known to lack an answer, and that for any query with some answer.
     asked: list[float] = dataclasses.field(default_factory=lambda: [1.0, 0.0, 0.0, 0.0, 0.0, 0.0])
     further: list[float] = dataclasses.field(default_factory=lambda: [1.0, 0.0, -2.0, 0.0, 0.0, 0.0])
+    #: The first of these for single attributes: a cell with several values is easier to hit.
+    asked_by_relation: dict[str, list[float]] = dataclasses.field(default_factory=dict)
     #: Where a query has one answer: the chance that it follows no evidence, and is any candidate alike.
     noise: float = 0.0
     noise_by_relation: dict[str, float] = dataclasses.field(default_factory=dict)
@@ -80,7 +82,7 @@ class Curve:
     def probabilities(self, scored: Scored, places: Tensor, further: bool = False) -> Tensor:
         """Return the probabilities of ``(b, k)`` candidates. With ``further``, a query may be complete already."""
         features = self.features(scored, places)
-        logits = _logits(features, self.asked)
+        logits = _logits(features, self.asked_by_relation.get(relation_of(scored), self.asked))
         if further:
             lower = torch.minimum(logits, _logits(features, self.further))
             logits = torch.where(features[..., _KNOWS_ANY] > 0, lower, logits)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import torch
 from torch import Tensor
 
-from ..graph.queries import HEAD, TAIL, Queries
+from ..graph.queries import HEAD, TAIL, Queries, fold_of
 from ..kernels.additive import STEPS_PER_KNOT, Columns, additive_loss
 from .combiner import BLIND, DOUBT_PACE, NUM_KNOTS, Combiner
 from .sample import Samples
@@ -37,21 +37,16 @@ _KNOT_SAMPLE = 20_000
 _BLOCK = 2**16
 
 
-def _fold_of(entities: Tensor) -> Tensor:
-    """Spread entities over the folds by a hash, as ids may follow a pattern."""
-    return (entities * 2654435761 >> 16) % _FOLDS
-
-
 def members_blind_to(queries: Queries) -> Tensor:
     """Return, for each query, the member that was fitted on none of its answers."""
-    return _FIRST_OF_END[TAIL if queries.column == HEAD else HEAD] + _fold_of(queries.anchors)
+    return _FIRST_OF_END[TAIL if queries.column == HEAD else HEAD] + fold_of(queries.anchors, _FOLDS)
 
 
 def _facts_of_members(facts: Tensor, asks_heads: bool) -> Tensor:
     """Return ``(g, q)`` flags on the facts that each member is fitted on."""
     flags = [torch.ones(BLIND + 1, len(facts), dtype=torch.bool)]
     for end in (HEAD, TAIL) if asks_heads else (HEAD,):
-        flags.append(_fold_of(facts[:, end]) != torch.arange(_FOLDS).unsqueeze(1))
+        flags.append(fold_of(facts[:, end], _FOLDS) != torch.arange(_FOLDS).unsqueeze(1))
     return torch.cat(flags)
 
 

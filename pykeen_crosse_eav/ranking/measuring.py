@@ -7,8 +7,11 @@ import torch
 from torch import Tensor
 
 from ..evidence.source import Features, Linear, Source
-from ..graph.queries import RELATION_TASK, TAIL, Queries
+from ..graph.queries import RELATION_TASK, TAIL, VALUE_TASK, Queries
 from .shortlist import make_shortlist
+
+#: Shares of the edges are counted as in a graph with so many.
+_USUAL_SIZE = 100_000
 
 
 class Measured(NamedTuple):
@@ -38,7 +41,9 @@ def _context(queries: Queries) -> Tensor:
     else:
         sizes = paths.label_sizes[queries.labels]
         per_start, per_end = (sizes / paths.label_starts[queries.labels ^ end].clamp_min(1) for end in (0, 1))
-        others = [sizes, per_start, per_end]
+        # A refit makes every attribute larger, and none easier. So their sizes count as shares of all facts.
+        scale = _USUAL_SIZE / paths.label_sizes.sum() if queries.task == VALUE_TASK else 1
+        others = [sizes * scale, per_start, per_end * scale]
     return torch.stack([count.float().log1p() for count in (num_known, num_known > 0, degrees, *others)], dim=1)
 
 
