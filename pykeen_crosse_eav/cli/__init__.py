@@ -8,6 +8,7 @@ import click
 from .asking import evaluate, explain, predict
 from .completing import complete
 from .group import Group
+from .home import spared_home
 from .training import demo, train, tune
 from .updating import update
 
@@ -18,8 +19,10 @@ from .updating import update
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="pykeen-crosse-eav")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Fill in the missing values and links of a knowledge graph, and see why."""
+    context.with_resource(spared_home())
     logging.getLogger("pykeen").setLevel(logging.ERROR)
     logging.disable(logging.INFO)
     warnings.filterwarnings("ignore", module="pykeen|torch|optuna")

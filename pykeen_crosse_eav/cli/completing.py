@@ -8,32 +8,36 @@ import click
 import pykeen_crosse_eav as eav
 
 from ..errors import InputError
-from .options import PATH, file_options, header_option, model_argument, output_options, why_option, worksheet_option
+from .options import database_option, file_options, header_option, model_argument, output_options, table_option, why_option, worksheet_option
 from .output import say, writer
 
 
-def _fill_table(model: pathlib.Path, table: pathlib.Path, asked: dict[str, Any], options: dict[str, Any]) -> None:
+def _fill_table(model: pathlib.Path, table: str, asked: dict[str, Any], options: dict[str, Any]) -> None:
     """Give the table back: in its own format, as the ``--format`` csv or tsv, or else as any other answer."""
     from ..io.files import check_free, write_atomically
+    from ..io.linked.connection import check_apart
     from ..io.sheets import suffix_of
     from ..io.writing import filled_bytes
 
     output, form = options["output"], options["form"]
-    asked = asked | {name: options[name] for name in ("header", "worksheet", "separator", "encoding")}
+    reading = ("header", "worksheet", "separator", "encoding", "database", "name")
+    asked = asked | {name: options[name] for name in reading}
+    check_apart(options["database"], output)
+    is_json = options["database"] is None and suffix_of(pathlib.Path(table)) == ".json"
     if form in ("csv", "tsv"):
         if output is not None:
             check_free(output, options["overwrite"])
         predictor = eav.load(model)
         found = predictor.find_fills(table, **asked)
         declaration = predictor.labels.declaration
-        content = filled_bytes(table, found.table, found.fills, declaration, form, encoding=options["encoding"])
+        content = filled_bytes(found.source, found.table, found.fills, declaration, form, encoding=options["encoding"])
         say(str(found.account))
         if output is None:
             click.echo(content, nl=False)
             return
         with write_atomically(output) as draft:
             draft.write_bytes(content)
-    elif output is None or form is not None or suffix_of(output) == ".json" != suffix_of(table):
+    elif output is None or form is not None or (suffix_of(output) == ".json" and not is_json):
         write = writer(options)
         write(eav.load(model).fill_table(table, **asked))
         return
@@ -46,7 +50,9 @@ def _fill_table(model: pathlib.Path, table: pathlib.Path, asked: dict[str, Any],
 @model_argument
 @click.option("--min-probability", "-p", type=click.FloatRange(0, 1), default=0.5)
 @click.option("--relation", "relations", multiple=True, help="Fill only this attribute or link (repeatable).")
-@click.option("--table", type=PATH, multiple=True, help="Your table, to get it back with its gaps filled and marked.")
+@table_option("Your table, to get it back with its gaps filled and marked. With --database: its name.")
+@database_option
+@click.option("--name", help="Which of MODEL's tables the --table is, where neither its name nor its columns tell.")
 @click.option("--append", is_flag=True, help="With --table: also add values to the lists that hold some.")
 @click.option("--doubts", type=click.IntRange(1), help="List so many of the most doubtful known facts instead.")
 @why_option
@@ -55,14 +61,15 @@ def _fill_table(model: pathlib.Path, table: pathlib.Path, asked: dict[str, Any],
 @file_options
 @output_options
 def complete(
-    model: pathlib.Path, min_probability: float, relations: tuple[str, ...], table: tuple[pathlib.Path, ...],
+    model: pathlib.Path, min_probability: float, relations: tuple[str, ...], table: tuple[str, ...],
     append: bool, doubts: int | None, why: bool, **options: Any,
 ) -> None:  # fmt: skip
     """List the missing facts that MODEL finds probable, or fill them into your --table."""
     if (table and (doubts or why)) or (doubts and why):
         raise click.UsageError("--table goes without --doubts and --why, and --doubts without --why.")
-    if append and not table:
-        raise click.UsageError("--append needs a --table.")
+    for option, value in (("--append", append), ("--database", options["database"]), ("--name", options["name"])):
+        if value and not table:
+            raise click.UsageError(f"{option} needs a --table.")
     if len(table) > 1:
         raise InputError(f"{len(table)} tables were given, and one is filled at a time. Run the command for each.")
     asked = {"min_probability": min_probability, "relations": relations or None}

@@ -31,14 +31,14 @@ def settle_columns(options: dict[str, Any], file: str) -> None:
 def read_data(options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Read the dataset that the options name, and return it with the arguments for training."""
     settle_columns(options, "triples")
-    if options["triples"] is None and not options["table"]:
-        raise click.UsageError("Name a file of triples, a --table, or both.")
+    if options["triples"] is None and not options["table"] and options["database"] is None:
+        raise click.UsageError("Name a file of triples, a --table or a --database.")
     names = ("model", "preset", "evidence", "epochs", "device")
     training = {name: value for name in names if (value := options.pop(name)) is not None}
     reading = options | {name: _listed(options[name]) for name in ("attributes", "missing", "lists")}
     if reading["attributes"] == ["auto"]:
         reading["attributes"] = "auto"
-    reading["table"] = options["table"] or None
+    reading |= {name: options[name] or None for name in ("table", "key", "targets")}
     dataset = eav.read_dataset(**reading, quiet=True)
     say(str(dataset.account))
     return dataset, training | {"seed": options["seed"]}

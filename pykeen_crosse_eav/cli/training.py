@@ -36,6 +36,8 @@ def _print_report(report: Any, measured_on: str) -> None:
     click.echo(f"\nOn the {part} facts:\n\n" + as_table(report.headlines), nl=False)
     if len(report.attributes):
         click.echo("\n" + as_table(report.attributes.rename(columns={"test facts": f"{part} facts"})), nl=False)
+    if report.remarks:
+        click.echo("\n" + "\n".join(report.remarks))
 
 
 @click.command()
@@ -69,7 +71,7 @@ def train(
     overwrite: bool,
     **options: Any,
 ) -> None:
-    """Learn from TRIPLES, a --table or both, measure the model, and save it."""
+    """Learn from TRIPLES, tables or a --database, measure the model, and save it."""
     from .. import workers
     from ..io.files import write_atomically
     from ..report import Report
