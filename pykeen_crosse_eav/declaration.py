@@ -34,6 +34,8 @@ class Declaration:
     columns: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
     #: Whether that table had a header. None means that there was no table, or that this is not known.
     header: bool | None = None
+    #: Where there were several tables: by the name of each, the fields of its ``Structure``.
+    tables: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
     #: The relations to predict. None means all.
     targets: Sequence[str] | None = None
     #: For each column that words are drawn from, the fields of its ``ColumnReading``. Such a column is no relation.

@@ -13,10 +13,13 @@ import torch
 from .answers.applicability import Verdict
 from .answers.rows import UNKNOWN, Column, DistinctRows, Filled, RowAnswerer, places_by_row
 from .answers.tally import Tally, account_of
-from .errors import InputError
+from .errors import InputError, require
 from .graph.queries import TAIL
 from .graph.traits import EntityTraits, bags_of
 from .io.account import Account, counted, some
+from .io.linked.connection import Database
+from .io.linked.database import read_frame
+from .io.linked.links import fills_of_cells
 from .io.rows import Rows, read_rows
 from .io.sheets import Source
 from .io.tables import Table
@@ -33,6 +36,8 @@ class Filling(NamedTuple):
     fills: list[Fill]
     tallies: dict[str, Tally]
     account: Account
+    #: What the table was read from. For one of a database, that is a frame.
+    source: Source
 
 
 def _id_of(values: Vocabulary, label: str) -> int:
@@ -91,16 +96,18 @@ def _fills(filled: Filled, copies: np.ndarray, body: np.ndarray, place: int, lab
     return [Fill(row, place, *rest) for row, *rest in zip(*parts, strict=True)]
 
 
-def _tally(filled: Filled, unseen: int, copies: np.ndarray, is_closed: np.ndarray) -> Tally:
+def _tally(filled: Filled, unseen: int, copies: np.ndarray, is_closed: np.ndarray, is_written: np.ndarray) -> Tally:
     is_blank = filled.is_blank[copies]
     verdicts = np.where(is_closed, Verdict.CLOSED, filled.verdicts[copies])
+    verdicts[(verdicts == Verdict.FILLED) & ~is_written] = Verdict.UNSURE
     has_gained = np.isin(copies, filled.answers.rows.numpy()) & ~is_blank & ~is_closed
     return Tally(verdicts[is_blank], int(has_gained.sum()), unseen)
 
 
 def _chosen_columns(rows: Rows, wanted: Collection[str] | None, targets: Collection[str] | None) -> list[str]:
     if wanted is None and targets is not None:
-        wanted = [name for name in targets if name in rows.places] or targets
+        own = [name for name in targets if name.startswith(rows.table.relation_of(""))]
+        wanted = [name for name in own if name in rows.places] or ([] if rows.structure.is_junction else own)
     if absent := [name for name in wanted or () if name not in rows.places]:
         raise InputError(f"{rows.table.sheet.name} has no column {some(map(repr, absent))} to fill. Add an empty one.")
     return sorted((name for name in rows.places if wanted is None or name in wanted), key=rows.places.__getitem__)
@@ -113,6 +120,7 @@ def find_fills(
     wanted: Sequence[str] | None,
     least: float,
     append: bool,
+    database: Database | None = None,
     **reading: Any,
 ) -> Filling:
     """Read a table, and answer each row from its own cells.
@@ -120,9 +128,16 @@ def find_fills(
     :param wanted: the labels of the relations to fill. None means the targets, or else all that the table has.
     :param least: the least probability of a fill.
     :param append: whether a list that holds something may gain values.
+    :param database: that which has the table. ``source`` is then its name.
     """
+    if database is not None:
+        require(isinstance(source, str), "With a database, the table", type(source).__name__, "a name")
+        stored_as, source = read_frame(database, str(source))
+        reading["name"] = reading.get("name") or (stored_as if labels.declaration.tables else None)
     rows = read_rows(source, labels.declaration, labels.relations.ids, entities=labels.entities.ids, **reading)
     relations = {name: labels.relations.ids[name] for name in _chosen_columns(rows, wanted, labels.declaration.targets)}
+    if not relations:
+        return Filling(rows.table, [], {}, Account([*rows.account, _nothing_to_fill(rows)]), source)
     distinct = _distinct_rows(rows, labels, answerer.answerer.scorer.graph.traits)
     filled = answerer.fill(distinct, list(relations.values()), least, append)
     closed = closed_cells(source, rows.table, encoding=reading.get("encoding", "utf-8"))
@@ -130,13 +145,27 @@ def find_fills(
     body = np.array(rows.table.body)
     fills = []
     tallies = {}
+    written: dict[tuple[int, int], str] = {}
     for name, relation in relations.items():
         place = rows.places[name]
         is_closed = np.isin(body, closed_rows[closed_columns == place])
-        fills += _fills(filled[relation], distinct.copies[~is_closed], body[~is_closed], place, labels)
-        tallies[name] = _tally(filled[relation], distinct.count_unseen(relation), distinct.copies, is_closed)
+        own = _fills(filled[relation], distinct.copies[~is_closed], body[~is_closed], place, labels)
+        if name in rows.references:
+            own = fills_of_cells(own, rows.table, rows.references[name], rows.readings[name], written)
+        fills += own
+        is_written = np.isin(body, [fill.row for fill in own])
+        tallies[name] = _tally(
+            filled[relation], distinct.count_unseen(relation), distinct.copies, is_closed, is_written
+        )
     account = Account([*rows.account, *account_of(tallies), *_notes(rows, distinct, labels, relations)])
-    return Filling(rows.table, fills, tallies, account)
+    return Filling(rows.table, fills, tallies, account, source)
+
+
+def _nothing_to_fill(rows: Rows) -> str:
+    if not rows.structure.is_junction:
+        return f"{rows.table.name} has no column that the model predicts, and stays as it is."
+    relation = rows.table.relation_of("+".join(rows.structure.references[1].columns))
+    return f"{rows.table.name} holds links, and stays as it is. To list the missing ones, complete {relation!r}."
 
 
 def _notes(rows: Rows, distinct: DistinctRows, labels: Labels, filled: Collection[str]) -> list[str]:
@@ -150,7 +179,7 @@ def _notes(rows: Rows, distinct: DistinctRows, labels: Labels, filled: Collectio
     ]
     if unseen:
         notes.append(f"Passed over values that training never saw in: {some(unseen, 20)}.")
-    beside = [table.key, *map(table.find_column, rows.texts)]
+    beside = [table.key, *rows.structure.key, *rows.structure.referring, *map(table.column_of, rows.texts)]
     used = {*rows.places.values(), *(table.columns[name] for name in beside if name is not None)}
     if others := [name for name, place in table.columns.items() if place not in used and not table.is_mark(name)]:
         notes.append(f"Left as they are the columns that the model did not learn: {some(others, 20)}.")

@@ -73,7 +73,8 @@ def test_a_fill_agrees_with_the_other_columns_of_its_key(tmp_path):
         CREATE TABLE room (site TEXT, number INT, PRIMARY KEY (site, number));
         CREATE TABLE land (id INT PRIMARY KEY, code TEXT UNIQUE);
         CREATE TABLE lesson (
-            subject TEXT, site TEXT, number INT, land TEXT REFERENCES land (code), FOREIGN KEY (site, number) REFERENCES room
+            subject TEXT, site TEXT, number INT, land TEXT REFERENCES land (code),
+            FOREIGN KEY (site, number) REFERENCES room
         );
         INSERT INTO room VALUES ('a/b', 1), ('c', 2);
         INSERT INTO land VALUES (1, 'NA'), (2, 'DE');

@@ -71,7 +71,7 @@ def test_files_worksheets_frames_and_a_database_without_keys_give_the_same(datab
 def test_composite_keys_self_references_odd_names_and_no_key(tmp_path):
     facts, account = facts_of(
         tmp_path,
-        '''
+        """
         CREATE TABLE "order" ("a/b" TEXT, "returning" INT, "it's ""%s"" :x" TEXT, PRIMARY KEY ("a/b", "returning"));
         INSERT INTO "order" VALUES ('x/y', 1, 'red'), ('x', 1, 'red'), ('x', 2, 'red');
         CREATE TABLE "log; --" (n INT, s TEXT, FOREIGN KEY (N, s) REFERENCES "ORDER" ("returning", "a/b"));
@@ -83,7 +83,7 @@ def test_composite_keys_self_references_odd_names_and_no_key(tmp_path):
         CREATE TABLE unused (id INT);
         CREATE VIRTUAL TABLE search USING fts5 (words);
         INSERT INTO search VALUES ('some words');
-        ''',
+        """,
     )
     assert {
         ("order/x%2Fy/1", 'order.it\'s "%s" :x', "red"),

@@ -8,7 +8,16 @@ import click
 import pykeen_crosse_eav as eav
 
 from ..errors import InputError
-from .options import database_option, file_options, header_option, model_argument, output_options, table_option, why_option, worksheet_option
+from .options import (
+    database_option,
+    file_options,
+    header_option,
+    model_argument,
+    output_options,
+    table_option,
+    why_option,
+    worksheet_option,
+)
 from .output import say, writer
 
 
@@ -21,7 +30,7 @@ def _fill_table(model: pathlib.Path, table: str, asked: dict[str, Any], options:
 
     output, form = options["output"], options["form"]
     reading = ("header", "worksheet", "separator", "encoding", "database", "name")
-    asked = asked | {name: options[name] for name in reading}
+    asked = asked | {name: options[name] for name in reading if options[name] is not None}
     check_apart(options["database"], output)
     is_json = options["database"] is None and suffix_of(pathlib.Path(table)) == ".json"
     if form in ("csv", "tsv"):

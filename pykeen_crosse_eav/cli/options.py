@@ -24,7 +24,9 @@ def table_option(text: str) -> Callable[[Command], Command]:
     return click.option("--table", type=click.Path(), multiple=True, help=text)
 
 
-database_option = click.option("--database", metavar="FILE|URL", help="A SQLite file or an SQLAlchemy URL. It is only read.")
+database_option = click.option(
+    "--database", metavar="FILE|URL", help="A SQLite file or an SQLAlchemy URL. It is only read."
+)
 file_options = _options(
     click.option("--separator", help="The character between columns, where it is ambiguous."),
     click.option("--encoding", default="utf-8", help="The encoding of text files."),
@@ -47,7 +49,9 @@ triples_options = _options(
 )
 data_options = _options(
     click.argument("triples", type=PATH, required=False),
-    table_option("A row for each entity and a column for each attribute (repeatable). With --database: a table's name."),
+    table_option(
+        "A row for each entity and a column for each attribute (repeatable). With --database: a table's name."
+    ),
     database_option,
     click.option("--validation", type=PATH, help="Ready-made validation triples."),
     click.option("--testing", type=PATH, help="Ready-made test triples."),
@@ -61,7 +65,11 @@ data_options = _options(
         help="A column whose cells name entities (repeatable). With several tables: Table.column=Other.",
     ),
     click.option("--names", type=PATH, help="Two columns: labels and their display names."),
-    click.option("--key", multiple=True, help="The column that names a table's rows. With several tables: Table.column (repeatable)."),
+    click.option(
+        "--key",
+        multiple=True,
+        help="The column that names a table's rows. With several tables: Table.column (repeatable).",
+    ),
     click.option("--missing", multiple=True, help="A word that marks a gap in the table (repeatable), or 'none'."),
     click.option("--list", "lists", multiple=True, help="A column whose cells are lists (repeatable), or 'none'."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where it is ambiguous."),

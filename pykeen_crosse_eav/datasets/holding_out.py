@@ -1,5 +1,6 @@
 """Take validation and test facts out of a user's data, so that they look like its real gaps."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,13 @@ from ..io.account import Account, counted
 MAX_HELD_OUT = 10_000
 
 
+def tables_of(entities: Sequence[str], are_linked: bool) -> np.ndarray:
+    """Number the table that each entity is a row of, by its label ``Table/key``. Unless linked, all are of one."""
+    if not are_linked:
+        return np.zeros(len(entities), dtype=int)
+    return pd.factorize(np.array([label.partition("/")[0] for label in entities], dtype=object))[0]
+
+
 class Aims(NamedTuple):
     """What decides, beside the facts, which of them may be held out."""
 
@@ -23,6 +31,8 @@ class Aims(NamedTuple):
     worded: np.ndarray
     #: The relations to predict. None means all.
     targets: np.ndarray | None
+    #: The table of each entity. Only the columns of one table can be missing together.
+    tables: np.ndarray
 
     @classmethod
     def of_factory(cls, training: CoreTriplesFactory) -> "Aims":
@@ -31,7 +41,8 @@ class Aims(NamedTuple):
         entities, relations = label_maps(training)
         worded = [entities[label] for label in declared.traits.words["head"].unique() if label in entities]
         targets = [relations[name] for name in declared.targets or () if name in relations]
-        return cls(np.array(worded, dtype=int), np.array(targets) if targets else None)
+        tables = tables_of(sorted(entities, key=entities.__getitem__), bool(declared.tables))
+        return cls(np.array(worded, dtype=int), np.array(targets) if targets else None, tables)
 
     def asked(self, triples: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """Flag the facts of the targets, and those that go missing with them."""
@@ -67,18 +78,24 @@ def _pairs_to_keep(ids: np.ndarray, parts: np.ndarray, free: np.ndarray) -> np.n
     return reverse_pairs(ids[free])
 
 
-def _cell_numbers(ids: np.ndarray, is_cell: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _cell_numbers(
+    ids: np.ndarray, is_cell: np.ndarray, rows: np.ndarray, tables: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Number each fact's cell, or give -1: first with a row's cells that go missing together as one, then apart."""
     together = np.full(len(ids), -1)
     apart = np.full(len(ids), -1)
-    if is_cell.any():
-        row, rows = pd.factorize(np.concatenate([ids[is_cell, 0], rows]))
-        row = row[: np.count_nonzero(is_cell)]
-        column, relations = pd.factorize(ids[is_cell, 1])
-        is_filled = np.zeros((len(rows), len(relations)), dtype=bool)
+    first = 0
+    cells = np.flatnonzero(is_cell)
+    for table, places in pd.Series(cells).groupby(tables[ids[cells, 0]]).indices.items():
+        own = cells[places]
+        row, own_rows = pd.factorize(np.concatenate([ids[own, 0], rows[tables[rows] == table]]))
+        row = row[: len(own)]
+        column, relations = pd.factorize(ids[own, 1])
+        is_filled = np.zeros((len(own_rows), len(relations)), dtype=bool)
         is_filled[row, column] = True
-        together[is_cell] = row * len(relations) + missing_together(is_filled)[column]
-        apart[is_cell] = row * len(relations) + column
+        together[own] = first + row * len(relations) + missing_together(is_filled)[column]
+        apart[own] = first + row * len(relations) + column
+        first += is_filled.size
     return together, apart
 
 
@@ -96,7 +113,7 @@ def parts_like_gaps(
     relations = label_maps(training)[1]
     columns = [relations[name] for name in Declaration.of_factory(training).columns if name in relations]
     aims = Aims.of_factory(training)
-    for cells in _cell_numbers(known, np.isin(known[:, 1], columns), known[:0, 0]):
+    for cells in _cell_numbers(known, np.isin(known[:, 1], columns), known[:0, 0], aims.tables):
         parts = aims.assign(known, counts, seed, group_facts(pairs, cells))
         if 2 * np.count_nonzero(parts) >= sum(counts):
             break
@@ -128,7 +145,7 @@ def split_facts(
     tails = np.where(facts["number"].isna(), ids[:, 2], ids.max() + 1 + ids[:, 1])
     triples = np.column_stack([ids[:, :2], tails])
     pairs = _pairs_to_keep(triples, parts, free)
-    together, apart = _cell_numbers(triples[free], is_cell[free], rows)
+    together, apart = _cell_numbers(triples[free], is_cell[free], rows, aims.tables)
     groups = group_facts(pairs, together)
     wanted = _wanted(np.count_nonzero(aims.asked(triples[free], groups)), given, shares)
     parts[free] = aims.assign(triples[free], wanted, seed, groups)

@@ -13,33 +13,74 @@ from ..errors import require
 from .account import Account, counted, some
 from .columns import ColumnReading, distinct_cells
 from .names import is_key_name
+from .ranges import WORKSHEET
 from .sheets import Sheet
 from .tables import Table
+from .texts import are_names
 
 _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "|": "bars", "\n": "line breaks"}
 
 
+@dataclasses.dataclass(frozen=True)
+class TableOptions:
+    """What the user has said about tables. The fields are as the arguments of ``read_dataset``."""
+
+    key: Sequence[str] = ()
+    references: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    missing: Sequence[str] | None = None
+    lists: Sequence[str] | None = None
+    header: bool | None = None
+    separator: str | None = None
+    encoding: str = "utf-8"
+
+
 @dataclasses.dataclass
 class TableFacts:
-    """A table as facts."""
+    """One table as facts, or several."""
 
-    table: Table
-    #: The entity of each row of the body.
-    entities: list[str]
-    #: A fact for each value of each cell, in the form that triples are read in.
-    facts: pd.DataFrame
-    readings: dict[str, ColumnReading]
-    #: The columns that were left out as the user asked.
-    ignored: Sequence[str] = ()
+    #: A fact for each value of each cell, in the form that triples are read in. Those of a junction are no ``cell``.
+    facts: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
+    #: The entity of each row.
+    entities: list[str] = dataclasses.field(default_factory=list)
+    #: By relation: how its column was read, and ``frames.CATEGORY`` or ``frames.NUMBER`` if the format declares it.
+    readings: dict[str, ColumnReading] = dataclasses.field(default_factory=dict)
+    kinds: dict[str, str] = dataclasses.field(default_factory=dict)
+    #: By source: what separates its columns.
+    separators: dict[str, str | None] = dataclasses.field(default_factory=dict)
+    #: The relations whose tails are entities, and for the foreign keys among them, the rows that they may name.
+    references: list[str] = dataclasses.field(default_factory=list)
+    domains: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    #: For each table whose keys are names, these as facts of text.
+    names: list[pd.DataFrame] = dataclasses.field(default_factory=list)
+    #: What was left out as the user asked.
+    ignored: list[str] = dataclasses.field(default_factory=list)
+    #: The key and the header of a single table, or else the fields of each table's ``Structure``.
+    key: str | None = None
+    has_header: bool | None = None
+    structures: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
 
-    def columns_of_kind(self, kind: str) -> set[str]:
-        """Return the columns that the format declares to be ``frames.CATEGORY``, or ``frames.NUMBER``."""
-        return {name for name, place in self.table.columns.items() if self.table.sheet.kinds.get(place) == kind}
+    def add_rows(self, table: Table, entities: list[str], key: str | None) -> None:
+        """Note a table's entities and what its format declares. ``key`` is the column that may hold their names."""
+        sheet = table.sheet
+        self.entities += entities
+        self.separators[sheet.name] = sheet.separator if sheet.worksheet is None else WORKSHEET
+        self.kinds |= {
+            table.relation_of(name): sheet.kinds[at] for name, at in table.columns.items() if at in sheet.kinds
+        }
+        if key is not None:
+            names = pd.DataFrame({"head": entities, "relation": table.relation_of(key), "tail": table.keys()}).dropna()
+            self.names += [names] if are_names(key, names["tail"].tolist()) else []
+
+    def of_kind(self, kind: str) -> set[str]:
+        """Return the relations that the format declares to be of this kind."""
+        return {name for name, own in self.kinds.items() if own == kind}
 
 
-def _read_column(
+def read_column(
     name: str, cells: Sequence[Any], missing: Sequence[str] | None, is_list: bool | None, account: Account
 ) -> tuple[ColumnReading, list[list[str]]]:
+    """Decide how a column is read, and return that with the values in each cell."""
     codes, distinct = distinct_cells(cells)
     reading = ColumnReading.decide(distinct, missing, is_list)
     if gaps := reading.count_gaps(distinct, np.bincount(codes).tolist()):
@@ -53,7 +94,7 @@ def _conflicts(rows: Sequence[int], values: dict[str, list[list[str]]]) -> list[
     return [name for name, cells in values.items() if len({frozenset(cells[row]) for row in rows if cells[row]}) > 1]
 
 
-def _settle_repeats(
+def settle_repeats(
     table: Table, entities: list[str], values: dict[str, list[list[str]]], are_ids: bool, account: Account
 ) -> None:
     """Join the rows that share an id. Those that only share a name, and disagree, get entities of their own."""
@@ -86,8 +127,9 @@ def _settle_repeats(
             entities[row] = next(free)
 
 
-def _facts(table: Table, entities: list[str], values: dict[str, list[list[str]]]) -> pd.DataFrame:
-    heads = np.array(entities, dtype=object)
+def facts_of_cells(table: Table, entities: Sequence[Any], values: dict[str, list[list[str]]]) -> pd.DataFrame:
+    """Return the facts that give the head of each row the values in its cells, which are listed by relation."""
+    heads = np.fromiter(entities, object, len(entities))
     lines = table.sheet.lines[table.body]
     frames = [pd.DataFrame(columns=["head", "relation", "tail"], dtype=object).assign(line=0)]
     for name, cells in values.items():
@@ -97,22 +139,15 @@ def _facts(table: Table, entities: list[str], values: dict[str, list[list[str]]]
     return pd.concat(frames, ignore_index=True).assign(source=table.sheet.name)
 
 
-def read_table(
-    sheet: Sheet,
-    account: Account,
-    linked: Collection[str] = (),
-    key: str | None = None,
-    header: bool | None = None,
-    missing: Sequence[str] | None = None,
-    lists: Sequence[str] | None = None,
-    ignore: Collection[str] = (),
-) -> TableFacts:
-    """Read a sheet as a table of entities. ``linked`` are those of the links, and the rest is as in read_dataset."""
+def read_table(sheet: Sheet, options: TableOptions, linked: Collection[str], account: Account) -> TableFacts:
+    """Read a sheet as a table of entities. ``linked`` are those of the links."""
+    require(len(options.key) < 2, "key", options.key, "one column, as there is one table")
+    key = next(iter(options.key), None)
     # Beside links, what is said of a header may be meant for their file alone.
-    table = Table.from_sheet(sheet, account, header, is_sure=not linked)
-    listed = None if lists is None else {table.column_named(name) for name in lists}
+    table = Table.from_sheet(sheet, account, options.header, is_sure=not linked)
+    listed = None if options.lists is None else {table.column_named(name) for name in options.lists}
     # Before the key is chosen, as the keys are saved with a model.
-    ignored = {column: name for name in ignore if (column := table.find_column(name)) is not None}
+    ignored = {column: name for name in options.ignore if (column := table.find_column(name)) is not None}
     require(key is None or table.column_named(key) not in ignored, "key", key, "a column that is not ignored")
     table.columns = {name: place for name, place in table.columns.items() if name not in ignored}
     table.key = table.choose_key(linked) if key is None else table.column_named(key)
@@ -127,11 +162,15 @@ def read_table(
     for name, place in table.columns.items():
         if name != table.key and name not in marks:
             is_list = None if listed is None else name in listed
-            readings[name], values[name] = _read_column(name, table.cells(place), missing, is_list, account)
+            readings[name], values[name] = read_column(name, table.cells(place), options.missing, is_list, account)
     entities = table.entities()
     are_ids = key is not None or bool(linked) or is_key_name(table.key or "")
-    _settle_repeats(table, entities, values, are_ids, account)
-    return TableFacts(table, entities, _facts(table, entities, values), readings, list(ignored))
+    settle_repeats(table, entities, values, are_ids, account)
+    found = TableFacts(readings=readings, ignored=list(ignored), key=table.key, has_header=table.has_header)
+    found.facts = facts_of_cells(table, entities, values).assign(cell=True)
+    found.references = list(map(table.column_named, options.references))
+    found.add_rows(table, entities, table.key)
+    return found
 
 
 def name_lists(readings: dict[str, ColumnReading], account: Account) -> None:

@@ -42,6 +42,11 @@ def _apply(facts: pd.DataFrame, rows: np.ndarray, column: str, merged: Mapping[s
         account.append(f"Merged spellings: {some(f'{old!r} into {new!r}' for old, new in merged.items())}.")
 
 
+def merge_values(facts: pd.DataFrame, is_value: np.ndarray, account: Account) -> None:
+    """Merge the spellings of the flagged facts' tails."""
+    _apply(facts, is_value, "tail", _merged(facts["tail"][is_value]), account)
+
+
 def merge_spellings(facts: pd.DataFrame, account: Account, references: Collection[str]) -> dict[str, str]:
     """Merge the spellings of relations, of values, and of a table's entities with those of the links.
 
@@ -64,7 +69,7 @@ def merge_spellings(facts: pd.DataFrame, account: Account, references: Collectio
     # Where the heads differ by case alone, the tails of triples are taken to be such ids too.
     if len(set(map(str.casefold, heads))) < len(heads):
         is_value &= is_cell
-    _apply(facts, is_value, "tail", _merged(facts["tail"][is_value]), account)
+    merge_values(facts, is_value, account)
     return alike | join_entities(facts, account, references, loose_key)
 
 

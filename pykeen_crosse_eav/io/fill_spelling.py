@@ -140,7 +140,7 @@ class ColumnSpelling:
 
     def __init__(self, table: Table, name: str, declaration: Declaration) -> None:
         codes, cells = distinct_cells(table.cells(table.columns[name]))
-        attribute = _attribute_of(name, declaration)
+        attribute = _attribute_of(table.relation_of(name), declaration)
         declared = declaration.columns.get(attribute)
         self.scale = Scale(**declaration.scales[attribute]) if attribute in declaration.scales else None
         self._reading = ColumnReading.decide(cells) if declared is None else ColumnReading(**declared)

@@ -27,7 +27,8 @@ def as_text(value: Any) -> Any:
     return str(value).removesuffix(" 00:00:00")
 
 
-def _is_nested(value: Any) -> bool:
+def is_nested(value: Any) -> bool:
+    """Tell whether a value is a record, or a list of lists or records."""
     if isinstance(value, LIST_TYPES):
         return any(isinstance(item, (dict, *LIST_TYPES)) for item in value)
     return isinstance(value, dict)
@@ -39,7 +40,7 @@ def column_texts(column: pd.Series) -> np.ndarray | None:
     if is_mixed:  # Any object may stand here: 1 would equal True, and a list has no hash.
         codes = np.arange(len(column))
         values = column.tolist()
-        if set(map(type, values)) - {str, int, float, type(None)} and any(map(_is_nested, values)):
+        if set(map(type, values)) - {str, int, float, type(None)} and any(map(is_nested, values)):
             return None
     else:
         codes, distinct = column.factorize()
@@ -55,7 +56,8 @@ def kind_of(column: pd.Series) -> str | None:
     """Return what a column's type declares, if that settles how it is read."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return CATEGORY
-    return NUMBER if column.dtype.kind in "iuf" else None
+    is_boxed = column.dtype == object and pd.api.types.infer_dtype(column) in ("decimal", "mixed-integer-float")
+    return NUMBER if column.dtype.kind in "iuf" or is_boxed else None
 
 
 def from_arrow(source: Any) -> pd.DataFrame:

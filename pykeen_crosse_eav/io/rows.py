@@ -8,12 +8,16 @@ import numpy as np
 import pandas as pd
 
 from ..declaration import Declaration
-from ..errors import InputError
+from ..errors import InputError, require
 from .account import Account, some, without_zero_fraction
 from .columns import ColumnReading, distinct_cells
 from .frames import NUMBER
+from .linked.files import one_column
+from .linked.finding import as_found, columns_of, find_table, row_labels
+from .linked.links import cell_values, referred_rows
+from .linked.structure import Reference, Structure, column_label
 from .ranges import Scale
-from .sheets import Source, read_sheet
+from .sheets import Sheet, Source, read_sheet
 from .tables import Table
 
 
@@ -36,6 +40,9 @@ class Rows:
     numbers: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     #: For each column that words are drawn from, the texts in each row's cell.
     texts: dict[str, list[list[str]]] = dataclasses.field(default_factory=dict)
+    #: For one of several tables: its key and references as it spells them, and the references by their relations.
+    structure: Structure = dataclasses.field(default_factory=Structure)
+    references: dict[str, Reference] = dataclasses.field(default_factory=dict)
 
 
 def _in_ranges(cells: list[list[str]], scale: Scale) -> tuple[list[list[str]], np.ndarray]:
@@ -70,12 +77,6 @@ def _read_column(rows: Rows, place: int, relation: str, declaration: Declaration
     rows.values[relation] = list(map(cells.__getitem__, codes.tolist()))
 
 
-def _read_texts(table: Table, name: str, reading: ColumnReading) -> list[list[str]]:
-    codes, distinct = distinct_cells(table.cells(table.columns[name]))
-    cells = list(map(reading.values, distinct))
-    return list(map(cells.__getitem__, codes.tolist()))
-
-
 def _find_key(table: Table, declaration: Declaration, entities: Collection[str]) -> str | None:
     if declaration.key is not None:
         return table.find_column(declaration.key)
@@ -92,6 +93,39 @@ def _entities_of(keys: Sequence[str | None], declaration: Declaration, entities:
     return [key and entity_of(key) for key in keys]
 
 
+def _table_of(
+    sheet: Sheet, header: bool | None, had_header: bool | None, known: Sequence[str], account: Account
+) -> Table:
+    has_header = had_header if header is None else header
+    is_sure = header is not None or has_header is False
+    return Table.from_sheet(sheet, account, has_header, is_sure, known=() if header is False else known)
+
+
+def _rows_of_linked(
+    sheet: Sheet,
+    name: str,
+    structure: Structure,
+    declaration: Declaration,
+    entities: Collection[str],
+    header: bool | None,
+) -> Rows:
+    """Return one of several tables, with its keys and its foreign keys read."""
+    account = Account()
+    known = columns_of(name, structure, [*declaration.columns, *declaration.texts])
+    table = one_column(sheet, structure.has_header) or _table_of(sheet, header, structure.has_header, known, account)
+    table.name = name
+    found = as_found(structure, table)
+    rows = Rows(table, row_labels(table, found.key, entities), {}, {}, {}, account, structure=found)
+    for declared, reference in zip(structure.references, found.references, strict=True):
+        relation = column_label(name, *declared.columns)
+        if reference.columns and relation in declaration.columns:
+            rows.references[relation] = reference
+            rows.places[relation] = table.columns[reference.columns[-1]]
+            rows.readings[relation] = ColumnReading(**declaration.columns[relation])
+            rows.values[relation] = referred_rows(table, reference, rows.readings[relation])
+    return rows
+
+
 def read_rows(
     source: Source,
     declaration: Declaration,
@@ -99,6 +133,7 @@ def read_rows(
     *,
     entities: Collection[str] = (),
     header: bool | None = None,
+    name: str | None = None,
     **reading_options: Any,
 ) -> Rows:
     """Read a table with the decisions of training, whatever the order of its rows and columns.
@@ -107,29 +142,30 @@ def read_rows(
     :param entities: the labels of its entities, as a set or a mapping. They find the key for a model that was trained
         without a table, and join a key ``7.0`` to the entity ``7``.
     :param header: whether the table has one. By default it has if a row names known columns, or if it had in training.
+    :param name: which of several tables it is. By default its worksheet, its file or its columns tell.
     :param reading_options: ``separator``, ``encoding`` and ``worksheet``.
     """
     relations = list(relations)
-    account = Account()
     sheet = read_sheet(source, 2, **reading_options)
-    names = [*relations, *declaration.texts, *filter(None, [declaration.key])]
-    has_header = declaration.header if header is None else header
-    table = Table.from_sheet(
-        sheet,
-        account,
-        has_header,
-        is_sure=header is not None or has_header is False,
-        known=() if header is False else names,
-    )
-    table.key = _find_key(table, declaration, entities)
-    rows = Rows(table, _entities_of(table.keys(), declaration, entities), {}, {}, {}, account)
+    if declaration.tables:
+        name, structure = find_table(source, sheet, name, declaration.tables, [*relations, *declaration.texts])
+        rows = _rows_of_linked(sheet, name, structure, declaration, entities, header)
+        table = rows.table
+        relations = [] if structure.is_junction else [relation for relation in relations if relation not in rows.places]
+    else:
+        require(name is None, "name", name, "unset, as the model was not trained on several tables")
+        account = Account()
+        known = [*relations, *declaration.texts, *filter(None, [declaration.key])]
+        table = _table_of(sheet, header, declaration.header, known, account)
+        table.key = _find_key(table, declaration, entities)
+        rows = Rows(table, _entities_of(table.keys(), declaration, entities), {}, {}, {}, account)
     for relation in relations:
-        name = table.find_column(relation)
-        if name is not None and name != table.key and not table.is_mark(name):
-            _read_column(rows, table.columns[name], relation, declaration)
-    for column, fields in declaration.texts.items():
-        if (name := table.find_column(column)) is not None:
-            rows.texts[column] = _read_texts(table, name, ColumnReading(**fields))
-    if not rows.places:
+        column = table.column_of(relation)
+        if column is not None and column != table.key and not table.is_mark(column):
+            _read_column(rows, table.columns[column], relation, declaration)
+    for text, fields in declaration.texts.items():
+        if (column := table.column_of(text)) is not None:
+            rows.texts[text] = cell_values(table, column, ColumnReading(**fields))
+    if not rows.places and not declaration.tables:
         raise InputError(f"{sheet.name} has no column that the model knows. It knows {some(relations, 20)}.")
     return rows

@@ -49,7 +49,11 @@ _CHUNK = 1024
 _UNREADABLE = (OSError, EOFError, ValueError, LookupError, SyntaxError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 PARQUET_SUFFIXES = (".parquet", ".pq")
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
+_DATABASE_SUFFIXES = (".sqlite", ".sqlite3", ".db")
+#: How a URL starts, also once it has been taken for a path and has lost a slash.
+_URL = re.compile(r"[\w+]{2,}:[/\\]")
 _LINE_BREAK = re.compile(r"\r\n|\r|\n")
 
 
@@ -236,7 +240,8 @@ def _read_delimited(path: pathlib.Path, least: int, separator: str | None, encod
     return _parse(str(path), text, separator, quoting=csv.QUOTE_NONE)
 
 
-def _from_frame(name: str, frame: pd.DataFrame) -> Sheet:
+def sheet_of_frame(name: str, frame: pd.DataFrame) -> Sheet:
+    """Return a frame's cells as text. An index that means something becomes the first columns."""
     if frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index):
         frame = frame.reset_index(allow_duplicates=True)
     names = [str(column) for column in frame.columns]
@@ -273,7 +278,7 @@ def _read_parquet(path: pathlib.Path) -> Sheet:
         groups = [shape.row_group(place) for shape in shapes for place in range(shape.num_row_groups)]
         cells = sum(group.column(place).num_values for group in groups for place in range(group.num_columns))
         check_size(path, sum(group.total_byte_size for group in groups), cells)
-        return _from_frame(str(path), from_arrow(pyarrow.parquet.read_table(path)))
+        return sheet_of_frame(str(path), from_arrow(pyarrow.parquet.read_table(path)))
 
 
 def _read_json(path: pathlib.Path, encoding: str) -> Sheet:
@@ -293,7 +298,7 @@ def _read_json(path: pathlib.Path, encoding: str) -> Sheet:
         records += found
         lines += [line] * len(found)
     check_size(path, num_cells=len(records) * len(set().union(*records)))
-    sheet = _from_frame(str(path), pd.DataFrame(records, dtype=object))
+    sheet = sheet_of_frame(str(path), pd.DataFrame(records, dtype=object))
     sheet.lines[len(sheet) - len(lines) :] = lines
     return sheet
 
@@ -308,15 +313,35 @@ def open_workbook(path: pathlib.Path, **options: Any) -> Any:
         return openpyxl.load_workbook(path, **options)
 
 
-def _read_workbook(path: pathlib.Path, worksheet: str | None) -> Sheet:
-    kinds: dict[int, str] = {}
-    rows = []
-    width = 0
+@contextlib.contextmanager
+def _streamed(path: pathlib.Path) -> Iterator[Any]:
     with (
         warnings.catch_warnings(action="ignore", category=UserWarning),  # They tell what openpyxl could not write back.
         contextlib.closing(open_workbook(path, read_only=True, data_only=True)) as book,
         naming_faults(path),
     ):
+        yield book
+
+
+def data_worksheets(path: pathlib.Path, wanted: Collection[str]) -> list[str]:
+    """Return the titles of a workbook's worksheets that hold data, or of the wanted ones."""
+    with _streamed(path) as book:
+        pages = (
+            [page for page in book.worksheets if page.title in wanted]
+            if wanted
+            else worksheets.data_pages(book.worksheets)
+        )
+        titles = [page.title for page in pages]
+        if absent := [title for title in wanted if title not in titles]:
+            raise InputError(f"{path} has no worksheet {some(map(repr, absent))}. It has {book.sheetnames}.")
+        return titles
+
+
+def _read_workbook(path: pathlib.Path, worksheet: str | None) -> Sheet:
+    kinds: dict[int, str] = {}
+    rows = []
+    width = 0
+    with _streamed(path) as book:
         page = worksheets.choose_page(str(path), book, worksheet)
         for row in worksheets.page_rows(page, kinds):
             rows.append(row)
@@ -341,8 +366,12 @@ def _read_workbook(path: pathlib.Path, worksheet: str | None) -> Sheet:
 
 
 def path_of(source: Any) -> pathlib.Path | None:
-    """Return the path of a source that is a file or a folder."""
-    return pathlib.Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    """Return the path of a source that is a file or a folder. A URL is refused unquoted, as it may hold a password."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    if _URL.match(str(source)) and not os.path.exists(source):
+        raise InputError("A URL was given in place of a file. Name it as the database, or download the file.")
+    return pathlib.Path(source).expanduser()
 
 
 def read_sheet(
@@ -350,19 +379,21 @@ def read_sheet(
 ) -> Sheet:
     """Read delimited text, JSON lines, Parquet, xlsx or a frame. ``least`` columns are expected."""
     if isinstance(source, pd.DataFrame):
-        return _from_frame("The DataFrame", source)
+        return sheet_of_frame("The DataFrame", source)
     if hasattr(source, "__arrow_c_stream__"):
-        return _from_frame("The DataFrame", from_arrow(source))
+        return sheet_of_frame("The DataFrame", from_arrow(source))
     path = path_of(source)
     if path is None:
         raise InputError(f"Expected the path of one file, or a DataFrame, but got a {type(source).__name__}.")
     suffix = suffix_of(path)
     if suffix in PARQUET_SUFFIXES or path.is_dir():
         return _read_parquet(path)
-    if suffix in (".xlsx", ".xlsm"):
+    if suffix in WORKBOOK_SUFFIXES:
         return _read_workbook(path, worksheet)
     if suffix in JSON_SUFFIXES:
         return _read_json(path, encoding)
+    if suffix in _DATABASE_SUFFIXES:
+        raise InputError(f"{path} is no file of rows. Name it as the database.")
     if suffix in _OTHER_SPREADSHEETS:
         raise InputError(f"{path}: the {suffix} format is not read. Save it as .xlsx or as CSV.")
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):

@@ -22,7 +22,7 @@ _PROBABILITY = re.compile(r"[( ][01]\.\d\d\)")
 #: The share of a mark's cells that are as we wrote them. A user may have edited some.
 _UNEDITED = 0.8
 #: A header, and the titles above it, lie within so many rows.
-_TOP = 50
+TOP = 50
 
 
 def _has_digit(cell: Any) -> bool:
@@ -49,6 +49,8 @@ class Table:
     #: The place of each column, but for those that a header leaves without a name and that hold nothing.
     columns: dict[str, int]
     key: str | None = None
+    #: Its name, if it is one of several tables.
+    name: str | None = None
 
     @classmethod
     def from_sheet(
@@ -158,6 +160,15 @@ class Table:
             return name
         return next((column for column in self.columns if spelling_key(column) == spelling_key(name)), None)
 
+    def relation_of(self, column: str) -> str:
+        """Return the label of a column's relation, which among several tables is ``Table.column``."""
+        return column if self.name is None else f"{self.name}.{column}"
+
+    def column_of(self, relation: str) -> str | None:
+        """Return the column of a relation, or None if it has none here."""
+        prefix = self.relation_of("")
+        return self.find_column(relation.removeprefix(prefix)) if relation.startswith(prefix) else None
+
     def column_named(self, name: str) -> str:
         """Return the column of this name, or raise an error with the nearest names."""
         if (column := self.find_column(str(name))) is None:
@@ -203,7 +214,7 @@ def _row_naming(sheet: Sheet, known: Collection[str]) -> int | None:
     if not known or sheet.has_header or sheet.names is not None:
         return None
     keys = set(map(spelling_key, known))
-    top = sheet.rows[:_TOP]
+    top = sheet.rows[:TOP]
     counts = [len(keys.intersection(spelling_key(unprotected(str(cell))) for cell in row)) for row in top]
     most = max(counts, default=0)
     return counts.index(most) if most > 1 or (most == 1 and counts[0] == 1) else None

@@ -50,8 +50,8 @@ def are_names(column: str, keys: Collection[str]) -> bool:
     return not is_id_name(column) and 2 * sum(any(map(str.isdigit, key)) for key in keys) < len(keys)
 
 
-def read_texts(texts: pd.DataFrame, key: str | None, account: Account) -> Traits:
-    """Draw the words of facts whose tails are text, and account for their columns, of which one may be the key."""
+def read_texts(texts: pd.DataFrame, keys: Collection[str], account: Account) -> Traits:
+    """Draw the words of facts whose tails are text, and account for their columns, of which some may be keys."""
     columns = {str(name): _is_list(own) for name, own in texts.groupby("relation")}
     traits = draw_words(texts, {name for name, is_list in columns.items() if is_list})
     drawn = sorted({column for column, _ in traits.vocabulary})
@@ -60,6 +60,6 @@ def read_texts(texts: pd.DataFrame, key: str | None, account: Account) -> Traits
             f"Drew words from: {some(drawn, len(drawn))}. These are evidence, and are not predicted. A saved model "
             f"keeps the words that {MIN_ROWS} rows or more share. Set ignore to leave a column out."
         )
-    if others := [name for name in columns if name not in drawn and name != key]:
+    if others := [name for name in columns if name not in drawn and name not in keys]:
         account.append(f"Left out as ids or free text: {some(others, 20)}. Name one as an attribute to keep it.")
     return traits

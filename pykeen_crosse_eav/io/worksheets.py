@@ -27,12 +27,16 @@ def _holds_table(page: Any) -> bool:
     return len(list(itertools.islice(wide, 2))) == 2
 
 
-def choose_page(name: str, book: Any, worksheet: str | None) -> Any:
-    """Return the worksheet of that title, or else the only one that holds data."""
-    pages = [page for page in book.worksheets if worksheet in (None, page.title)]
+def data_pages(pages: list[Any]) -> list[Any]:
+    """Return the worksheets that hold a table, or if none does, those that hold anything."""
     for page in pages:
         page.reset_dimensions()  # Some programs state a wrong size, which would cut rows off.
-    filled = list(filter(_holds_table, pages)) or [page for page in pages if any(map(any, page.values))]
+    return list(filter(_holds_table, pages)) or [page for page in pages if any(map(any, page.values))]
+
+
+def choose_page(name: str, book: Any, worksheet: str | None) -> Any:
+    """Return the worksheet of that title, or else the only one that holds data."""
+    filled = data_pages([page for page in book.worksheets if worksheet in (None, page.title)])
     if len(filled) != 1:
         raise InputError(f"{name}: name one worksheet that holds the data. It has {book.sheetnames}.")
     return filled[0]

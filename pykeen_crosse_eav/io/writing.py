@@ -20,6 +20,7 @@ from .files import check_free, write_atomically
 from .frame_writing import fill_arrow, fill_frame, frame_of_texts, index_width
 from .frames import from_arrow
 from .json_writing import JsonRecords, with_json_types
+from .linked.connection import Database, check_apart
 from .sheets import JSON_SUFFIXES, PARQUET_SUFFIXES, Source, naming_faults, path_of, read_bytes, suffix_of
 from .tables import Table
 from .text_writing import convert_to_text, edit_text
@@ -43,13 +44,16 @@ def _own_suffix(source: Source) -> str | None:
     return PARQUET_SUFFIXES[0] if path.is_dir() else suffix_of(path)
 
 
-def check_output(source: Source, output: str | os.PathLike[str] | None, overwrite: bool) -> pathlib.Path | None:
-    """Return the path that a filled table may be written to, or refuse it."""
+def check_output(
+    source: Source, output: str | os.PathLike[str] | None, overwrite: bool, database: Database | None = None
+) -> pathlib.Path | None:
+    """Return the path that a filled table may be written to, or refuse it. With a database, ``source`` is a name."""
     if output is None:
         return None
+    check_apart(database, output)
     path = check_free(pathlib.Path(output).expanduser(), overwrite)
     suffix = suffix_of(path)
-    if suffix not in (*_DELIMITED, _own_suffix(source)):
+    if suffix not in (*_DELIMITED, _own_suffix(source) if database is None else None):
         raise InputError(
             f"A filled table is written as csv or tsv, or in the format it came in, and {path} is neither."
         )

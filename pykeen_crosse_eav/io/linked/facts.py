@@ -9,7 +9,7 @@ import pandas as pd
 
 from ...errors import InputError
 from ..account import Account, counted, some
-from ..cells import TableFacts, facts_of_cells, names_of_rows, read_column, settle_repeats
+from ..cells import TableFacts, facts_of_cells, read_column, settle_repeats
 from ..columns import ColumnReading
 from ..names import is_key_name
 from .links import decide_reading, referred_rows
@@ -17,7 +17,7 @@ from .structure import LinkedTable, Reference, column_label, key_texts, row_labe
 
 
 def _is_junction(linked: LinkedTable, referred: Collection[str]) -> bool:
-    """Tell whether a table only pairs the rows of others. If it has a gap, or an id for a pair that repeats, it is more."""
+    """Tell whether a table only pairs the rows of others. With a gap, or two ids for one pair, it does more."""
     structure = linked.structure
     if linked.name in referred or len(structure.references) != 2:
         return False
@@ -30,7 +30,7 @@ def _is_junction(linked: LinkedTable, referred: Collection[str]) -> bool:
 
 
 def _aligned(reference: Reference, target: LinkedTable) -> Reference:
-    """Return a reference with its columns in the order of its target's key, or else with the keys that they stand for."""
+    """Return a reference with its columns in the order of its target's key, or with the keys that they stand for."""
     key = list(target.structure.key)
     if sorted(reference.referred) == sorted(key):
         columns = dict(zip(reference.referred, reference.columns, strict=True))
@@ -113,7 +113,9 @@ class _Converter:
             relation = column_label(linked.name, name)
             is_list = None if self.lists is None else (linked.name, name) in self.lists
             cells = table.cells(table.columns[name])
-            found.readings[relation], values[relation] = read_column(relation, cells, self.missing, is_list, self.account)
+            found.readings[relation], values[relation] = read_column(
+                relation, cells, self.missing, is_list, self.account
+            )
         for reference in linked.structure.references:
             relation = column_label(linked.name, *reference.columns)
             found.readings[relation], values[relation] = self._read_reference(linked, reference)
@@ -123,9 +125,7 @@ class _Converter:
         entities = list(self._rows[linked.name])
         are_ids = linked.name in self._referred or len(key) > 1 or any(map(is_key_name, key))
         settle_repeats(table, entities, values, are_ids, self.account)
-        found.note_table(table, entities)
-        if len(key) == 1 and key[0] not in linked.structure.referring:
-            found.names.append(names_of_rows(table, entities))
+        found.add_rows(table, entities, None if table.key in linked.structure.referring else table.key)
         return facts_of_cells(table, entities, values).assign(cell=True)
 
     def convert(self) -> TableFacts:

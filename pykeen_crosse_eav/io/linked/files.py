@@ -36,9 +36,10 @@ def _named(source: Any, number: int, worksheets: Sequence[str]) -> Iterator[tupl
     if path is None or suffix_of(path) not in WORKBOOK_SUFFIXES:
         yield f"table {number}" if path is None else stem_of(path), source, None
         return
-    titles = data_worksheets(path, worksheets)
+    # If it has no data, reading it will say so.
+    titles: Sequence[str | None] = data_worksheets(path, worksheets) or [None]
     for title in titles:
-        yield title if len(titles) > 1 else stem_of(path), source, title
+        yield str(title) if len(titles) > 1 else stem_of(path), source, title
 
 
 def named_sources(sources: Sources, worksheets: Sequence[str]) -> dict[str, tuple[Source, str | None]]:
@@ -52,7 +53,11 @@ def named_sources(sources: Sources, worksheets: Sequence[str]) -> dict[str, tupl
             titles = [title for _, _, title in _named(source, 0, worksheets)]
             found.append((str(name), source, str(name) if len(titles) > 1 else titles[0]))
     else:
-        listed = [file for source in (sources if isinstance(sources, list | tuple) else [sources]) for file in _files_in(source)]
+        listed = [
+            file
+            for source in (sources if isinstance(sources, list | tuple) else [sources])
+            for file in _files_in(source)
+        ]
         found = [table for number, source in enumerate(listed, start=1) for table in _named(source, number, worksheets)]
     names = [name for name, _, _ in found]
     if repeated := sorted({name for name in names if names.count(name) > 1}):
@@ -61,7 +66,7 @@ def named_sources(sources: Sources, worksheets: Sequence[str]) -> dict[str, tupl
 
 
 def one_column(sheet: Sheet, header: bool | None) -> Table | None:
-    """Return a mere list of keys as a table, if the sheet is one. Alone it would be none, but others may refer to it."""
+    """Return a mere list of keys as a table, if the sheet is one. Other tables may refer to it."""
     filled = count_filled(sheet)
     rows = [place for place, count in enumerate(filled) if count]
     if len(rows) < 2 or any(len(sheet.row(place)) > 1 for place in rows):

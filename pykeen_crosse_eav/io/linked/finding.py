@@ -60,7 +60,9 @@ def row_labels(table: Table, key: Collection[str], entities: Collection[str]) ->
     """Return the label of each row that has a key. A key ``7.0`` is that of the entity ``7``."""
 
     def label_of(cells: tuple[str, ...]) -> str | None:
-        exact, whole = (row_label(str(table.name), key_text(own)) for own in (cells, [*map(without_zero_fraction, cells)]))
+        exact, whole = (
+            row_label(str(table.name), key_text(own)) for own in (cells, [*map(without_zero_fraction, cells)])
+        )
         return None if not all(cells) else whole if whole in entities and exact not in entities else exact
 
     return list(map(label_of, zip(*map(table.texts, key), strict=True))) or [None] * len(table.body)

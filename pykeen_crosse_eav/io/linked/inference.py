@@ -50,7 +50,9 @@ def _single_key(columns: Mapping[str, Column], names: Collection[str], only_ids:
 def _compound_key(linked: LinkedTable, columns: Mapping[str, Column]) -> list[str]:
     """Return the first two or three columns that name the rows together, if they hold ids or whole numbers."""
     leading = list(columns.values())[:_LEADING]
-    parts = [c.name for c in leading if is_id_name(c.name) or c.name in linked.structure.referring or c.numbers is not None]
+    parts = [
+        c.name for c in leading if is_id_name(c.name) or c.name in linked.structure.referring or c.numbers is not None
+    ]
     for names in (parts[:2], parts[:3]):
         is_leading = len(names) > 1 and names == list(columns)[: len(names)]
         if is_leading and len(set(key_texts(linked.table, names)) - {""}) == len(linked.table.body):
@@ -176,7 +178,7 @@ def complete_structures(
     _compound_references(tables)
     inferred = []
     for name, linked in tables.items():
-        linked.structure.references.sort(key=lambda own: _places(linked, own.columns))  # noqa: B023
+        linked.structure.references.sort(key=lambda own: _places(linked, own.columns))
         fresh = (own for own in linked.structure.references if not any(own is other for other in given))
         inferred += [f"{column_label(name, *own.columns)} to {own.table}" for own in fresh]
     if len(tables) > 1 or inferred:

@@ -1,10 +1,12 @@
 """From the cells of a foreign key to the labels of the rows that they name, and back."""
 
 import collections
-from collections.abc import Collection, Sequence
+import dataclasses
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from ..account import without_zero_fraction
+from ..changes import Fill
 from ..columns import ColumnReading, distinct_cells
 from ..keys import loose_key
 from ..tables import Table
@@ -50,8 +52,28 @@ def referred_rows(table: Table, reference: Reference, reading: ColumnReading) ->
     return [[row_label(reference.table, key) for key in cell] for cell in cells]
 
 
-def cells_by_row(reference: Reference, labels: Collection[str]) -> dict[str, list[str]]:
-    """Return what the columns of a foreign key must hold to name each of these rows."""
+def fills_of_cells(
+    fills: Iterable[Fill],
+    table: Table,
+    reference: Reference,
+    reading: ColumnReading,
+    written: dict[tuple[int, int], str],
+) -> list[Fill]:
+    """Turn fills that name rows into those of a foreign key's cells. One that contradicts any of these is dropped.
+
+    :param written: what has been filled into the cells of other foreign keys, by row and column. It gains these.
+    """
     texts = {key: text for text, key in (reference.keys or {}).items()}
-    keys = {label: label.removeprefix(row_label(reference.table, "")) for label in labels}
-    return {label: key_cells(texts.get(key, key), len(reference.columns)) for label, key in keys.items()}
+    places = [table.columns[column] for column in reference.columns]
+    found = []
+    for fill in fills:
+        key = fill.label.removeprefix(row_label(reference.table, ""))
+        parts = dict(zip(places, key_cells(texts.get(key, key), len(places)), strict=True))
+        if reading.separators:  # A list takes several fills, and holds what it likes.
+            found.append(dataclasses.replace(fill, label=parts[fill.column]))
+            continue
+        held = {at: written.get((fill.row, at)) or "".join(reading.values(table.cell(fill.row, at))) for at in places}
+        if all(held[at] in ("", parts[at]) for at in places):
+            found += [dataclasses.replace(fill, column=at, label=parts[at]) for at in places if not held[at]]
+            written.update({(fill.row, at): parts[at] for at in places})
+    return found

@@ -38,7 +38,9 @@ def database_facts(database: Database, only: Sequence[str], options: TableOption
     return _facts_of(tables, left_out, options, True, account)
 
 
-def files_facts(sources: Mapping[str, tuple[Source, str | None]], options: TableOptions, account: Account) -> TableFacts:
+def files_facts(
+    sources: Mapping[str, tuple[Source, str | None]], options: TableOptions, account: Account
+) -> TableFacts:
     """Read the sources and worksheets of several tables, by their names."""
     ignore = set(map(spelling_key, options.ignore))
     wanted = {name: source for name, source in sources.items() if spelling_key(name) not in ignore}
