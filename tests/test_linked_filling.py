@@ -86,7 +86,7 @@ def test_a_fill_agrees_with_the_other_columns_of_its_key(tmp_path):
     filled = eav.fit(read(database=path), epochs=20, **QUIET).fill_table("lesson", database=path, quiet=True)
     last = filled.iloc[-4:, :4].astype(object).fillna("").values.tolist()
     assert last == [list(rows[0]), list(rows[1]), ["art", "c", "", "NA"], list(rows[0])]
-    assert "lesson.site+number: 3 blanks. 2 filled" in filled.attrs["account"]
+    assert "lesson.site+number: filled 2 of 3 blanks" in filled.attrs["account"]
 
 
 def test_the_command_trains_on_several_files_with_no_home_folder_to_write_to(tmp_path):

@@ -225,7 +225,5 @@ def test_protected_text_reads_back_as_the_label():
     assert all_facts(read(pd.DataFrame([("'@ada", "knows", "'tis")]))) == {("@ada", "knows", "'tis")}
 
 
-def test_several_tables_are_refused():
+def test_a_list_of_one_table_is_that_table():
     assert parts(read(table=[people_table()])) == parts(read(table=people_table()))
-    with pytest.raises(InputError, match="2 tables were given"):
-        read(table=[people_table(), people_table()])

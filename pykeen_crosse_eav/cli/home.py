@@ -26,8 +26,8 @@ def _variables_to_set() -> list[str]:
     """Return the variables that name the folders of those libraries which should not use their own."""
     home = pathlib.Path(os.path.expanduser("~"))
     has_room = _has_room(home)
-    # PyKEEN makes its data folder when it is imported, and no command keeps anything there.
-    variables = {"pykeen": "PYKEEN_HOME"}
+    # PyKEEN has pystow make data folders when it is imported, and no command keeps anything there.
+    variables = {"pystow": "PYSTOW_HOME"}
     if not (has_room and any((home / cache).is_dir() for cache in _FONT_CACHES)):
         variables["matplotlib"] = "MPLCONFIGDIR"
     if not has_room:

@@ -18,6 +18,9 @@ MAX_HELD_OUT = 10_000
 #: Beside a table, triples are mostly there as evidence, and a link takes a hundred times as long to rank as a value.
 #: So by default they are held out from among about so many, which also leaves the table its full tenth.
 _MAX_BESIDE_TABLE = 10_000
+#: In linked tables, most columns have no gap. To hide a fifth of each would cut the very links that the real gaps are
+#: filled by. So by default the facts of such a column, or of a junction, are held out from among about so many.
+_MAX_WITHOUT_GAPS = 500
 
 
 def tables_of(entities: Sequence[str], are_linked: bool) -> np.ndarray:
@@ -79,6 +82,18 @@ def _thinned(is_cell: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
         return ~is_cell
     share = _MAX_BESIDE_TABLE / max(1, np.count_nonzero(~is_cell))
     return is_cell | (np.random.default_rng(seed).random(groups.max() + 1) < share)[groups]
+
+
+def _like_linked_gaps(
+    ids: np.ndarray, is_cell: np.ndarray, rows: np.ndarray, tables: np.ndarray, seed: int
+) -> np.ndarray:
+    """Flag the facts of the columns that have gaps, and a sample of the cells of each other relation."""
+    cells = np.where(is_cell, ids[:, 0], -1 - np.arange(len(ids)))
+    kinds, cell_of = np.unique(np.column_stack([ids[:, 1], cells]), axis=0, return_inverse=True)
+    num_cells = np.bincount(kinds[:, 0])[ids[:, 1]]
+    num_rows = np.bincount(tables[np.unique(rows)], minlength=tables.max() + 1)[tables[ids[:, 0]]]
+    is_drawn = np.random.default_rng(seed).random(len(kinds))[cell_of] < _MAX_WITHOUT_GAPS / num_cells
+    return is_drawn | (is_cell & (num_cells < num_rows))
 
 
 def _pairs_to_keep(ids: np.ndarray, parts: np.ndarray, free: np.ndarray) -> np.ndarray:
@@ -160,7 +175,11 @@ def split_facts(
     pairs = _pairs_to_keep(triples, parts, free)
     together, apart = _cell_numbers(triples[free], is_cell[free], rows, aims.tables)
     groups = group_facts(pairs, together)
-    among = _thinned(is_cell[free], groups, seed) if shares is None and aims.targets is None else True
+    among: np.ndarray | bool = True
+    if shares is None and aims.targets is None and aims.tables.any():
+        among = np.isin(groups, groups[_like_linked_gaps(ids[free], is_cell[free], rows, aims.tables, seed)])
+    elif shares is None and aims.targets is None:
+        among = _thinned(is_cell[free], groups, seed)
     wanted = _wanted(np.count_nonzero(aims.asked(triples[free], groups) & among), given, shares)
     parts[free] = aims.assign(triples[free], wanted, seed, groups, among)
     if not np.array_equal(together, apart):

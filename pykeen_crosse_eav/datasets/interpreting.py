@@ -81,8 +81,8 @@ def interpret(gathered: Gathered, choices: Choices, account: Account) -> Meaning
     if named is None:
         is_text = facts["relation"].isin(find_texts(facts, plain - set(targets or ())))
         names = [own.assign(head=[aliases.get(label, label) for label in own["head"]]) for own in tables.names]
-        texts = pd.concat([facts.loc[is_text, ["head", "relation", "tail"]], *names])
-        traits = read_texts(texts, {own["relation"].iloc[0] for own in names}, account)
+        texts = pd.concat([facts.loc[is_text, ["head", "relation", "tail"]], *names, *tables.runs.values()])
+        traits = read_texts(texts, {own["relation"].iloc[0] for own in names}, tables.runs, account)
         facts = facts[~is_text].reset_index(drop=True)
     if not (facts["part"] == 0).any():
         raise InputError("No fact is left to learn from.\n" + str(account))

@@ -167,7 +167,8 @@ def _declare(gathered: Gathered, meaning: Meaning, numbered: Numbered, account: 
     declared, tables, facts = gathered.declared, gathered.tables, meaning.facts
     chosen = _attributes(gathered, meaning, numbered)
     in_triples = set(facts["relation"][~(facts["cell"] | facts["literal"])].unique())
-    of_texts = {name: meaning.readings.get(name, ColumnReading("")) for name in dict(numbered.traits.vocabulary)}
+    worded = [name for name in dict(numbered.traits.vocabulary) if name not in tables.runs]
+    of_texts = {name: meaning.readings.get(name, ColumnReading("")) for name in worded}
     readings = {name: reading for name, reading in meaning.readings.items() if name in numbered.relations}
     name_lists(readings, account)
     only_values = declared.only_values if chosen == set(declared.domains) else None

@@ -53,6 +53,8 @@ class TableFacts:
     domains: dict[str, list[str]] = dataclasses.field(default_factory=dict)
     #: For each table whose keys are names, these as facts of text.
     names: list[pd.DataFrame] = dataclasses.field(default_factory=list)
+    #: By the relation of each key that is a running number, the runs around it as facts of text.
+    runs: dict[str, pd.DataFrame] = dataclasses.field(default_factory=dict)
     #: What was left out as the user asked.
     ignored: list[str] = dataclasses.field(default_factory=list)
     #: The key and the header of a single table, or else the fields of each table's ``Structure``.

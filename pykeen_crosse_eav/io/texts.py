@@ -50,16 +50,22 @@ def are_names(column: str, keys: Collection[str]) -> bool:
     return not is_id_name(column) and 2 * sum(any(map(str.isdigit, key)) for key in keys) < len(keys)
 
 
-def read_texts(texts: pd.DataFrame, keys: Collection[str], account: Account) -> Traits:
-    """Draw the words of facts whose tails are text, and account for their columns, of which some may be keys."""
+def read_texts(texts: pd.DataFrame, keys: Collection[str], serials: Collection[str], account: Account) -> Traits:
+    """Draw the words of facts whose tails are text, and account for their columns.
+
+    :param keys: those of the columns that name rows.
+    :param serials: those whose words only stand for runs of a running number.
+    """
     columns = {str(name): _is_list(own) for name, own in texts.groupby("relation")}
     traits = draw_words(texts, {name for name, is_list in columns.items() if is_list})
-    drawn = sorted({column for column, _ in traits.vocabulary})
+    drawn = sorted({column for column, _ in traits.vocabulary}.difference(serials))
     if drawn:
         account.append(
             f"Drew words from: {some(drawn, len(drawn))}. These are evidence, and are not predicted. A saved model "
             f"keeps the words that {MIN_ROWS} rows or more share. Set ignore to leave a column out."
         )
-    if others := [name for name in columns if name not in drawn and name not in keys]:
+    if others := [name for name in columns if name not in (*drawn, *keys, *serials)]:
         account.append(f"Left out as ids or free text: {some(others, 20)}. Name one as an attribute to keep it.")
+    if serials:
+        account.append(f"Rows that are near in these running numbers count as alike: {some(serials, 20)}.")
     return traits

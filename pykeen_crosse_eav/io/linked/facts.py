@@ -13,6 +13,7 @@ from ..cells import TableFacts, facts_of_cells, read_column, settle_repeats
 from ..columns import ColumnReading
 from ..names import is_key_name
 from .links import decide_reading, referred_rows
+from .serials import runs_of
 from .structure import LinkedTable, Reference, column_label, key_texts, row_label
 
 
@@ -125,7 +126,10 @@ class _Converter:
         entities = list(self._rows[linked.name])
         are_ids = linked.name in self._referred or len(key) > 1 or any(map(is_key_name, key))
         settle_repeats(table, entities, values, are_ids, self.account)
-        found.add_rows(table, entities, None if table.key in linked.structure.referring else table.key)
+        own_key = None if table.key in linked.structure.referring else table.key
+        found.add_rows(table, entities, own_key)
+        if own_key and (runs := runs_of(table.texts(own_key), entities, table.relation_of(own_key))) is not None:
+            found.runs[table.relation_of(own_key)] = runs
         return facts_of_cells(table, entities, values).assign(cell=True)
 
     def convert(self) -> TableFacts:
