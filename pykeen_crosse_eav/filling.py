@@ -86,7 +86,7 @@ def _fills(filled: Filled, copies: np.ndarray, body: np.ndarray, place: int, lab
     places = places_by_row(answers.rows, len(filled.is_blank)).select(torch.from_numpy(copies))
     answers = answers.take(places.items)
     numbers = np.full(len(places.items), np.nan) if filled.numbers is None else filled.numbers[places.items.numpy()]
-    parts = (
+    parts: tuple[list[Any], ...] = (
         body[places.rows().numpy()].tolist(),
         labels.entities.labels[answers.triples[:, TAIL].numpy()].tolist(),
         answers.probabilities.tolist(),

@@ -80,7 +80,7 @@ def _thinned(is_cell: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
     """Flag a table's facts, and a sample of the other groups of facts."""
     if not is_cell.any():
         return ~is_cell
-    share = _MAX_BESIDE_TABLE / max(1, np.count_nonzero(~is_cell))
+    share = _MAX_BESIDE_TABLE / max(1, int(np.count_nonzero(~is_cell)))
     return is_cell | (np.random.default_rng(seed).random(groups.max() + 1) < share)[groups]
 
 
@@ -180,7 +180,7 @@ def split_facts(
         among = np.isin(groups, groups[_like_linked_gaps(ids[free], is_cell[free], rows, aims.tables, seed)])
     elif shares is None and aims.targets is None:
         among = _thinned(is_cell[free], groups, seed)
-    wanted = _wanted(np.count_nonzero(aims.asked(triples[free], groups) & among), given, shares)
+    wanted = _wanted(int(np.count_nonzero(aims.asked(triples[free], groups) & among)), given, shares)
     parts[free] = aims.assign(triples[free], wanted, seed, groups, among)
     if not np.array_equal(together, apart):
         if 2 * np.count_nonzero(parts[free]) >= sum(wanted):

@@ -8,6 +8,8 @@ from .descriptions import describe, edges_in, host_of
 
 #: A row is described by at most so many of those that refer to it in one way, which bounds the work.
 _MAX_REFERRERS = 32
+#: The tokens of a joined row weigh so much beside a row's own.
+_WEIGHT = 0.5
 
 
 def foreign_keys(graph: Graph) -> np.ndarray:
@@ -50,4 +52,4 @@ def joined_tokens(graph: Graph, relation: int, entities: np.ndarray) -> scipy.sp
     joined = referred + referred @ _steps(of_host, host)
     if not graph.has_guests:  # No row refers to a guest.
         joined += _steps(of_host[:, ::-1], host)[entities]
-    return own + joined @ describe(host).matrix
+    return own + _WEIGHT * joined @ describe(host).matrix

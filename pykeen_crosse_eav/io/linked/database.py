@@ -101,7 +101,7 @@ class _Reader:
 
     def count(self, table: str, width: int) -> None:
         """Refuse a table that passes the limit, without counting any further than that."""
-        ones = sqlalchemy.select(sqlalchemy.literal_column("1").label("one"))
+        ones: Any = sqlalchemy.select(sqlalchemy.literal_column("1").label("one"))
         rows = ones.select_from(sqlalchemy.table(self._quoted(table))).limit(MAX_CELLS // max(1, width) + 1).subquery()
         count = self._connection.scalar(sqlalchemy.select(sqlalchemy.func.count()).select_from(rows))
         self._num_cells += width * (count or 0)
@@ -112,8 +112,8 @@ class _Reader:
 
     def frame(self, table: str, columns: Sequence[str]) -> pd.DataFrame:
         """Return these columns, in the order of the key. They have no declared type, which SQLite would not enforce."""
-        order = [sqlalchemy.column(self._quoted(name)) for name in self.key(table)]
-        query = sqlalchemy.select(*(sqlalchemy.column(self._quoted(name)) for name in columns))
+        order: list[Any] = [sqlalchemy.column(self._quoted(name)) for name in self.key(table)]
+        query: Any = sqlalchemy.select(*(sqlalchemy.column(self._quoted(name)) for name in columns))
         query = query.select_from(sqlalchemy.table(self._quoted(table))).order_by(*order)
         cells: list[list[Any]] = [[] for _ in columns]
         for rows in self._connection.execute(query.execution_options(yield_per=_CHUNK)).partitions():

@@ -32,7 +32,7 @@ def find_table(
     found = _spelt(name, tables)
     if name is not None and found is None:
         raise unknown_name("table", name, tables)
-    found = found or _spelt(sheet.worksheet, tables) or _spelt(path and stem_of(path), tables)
+    found = found or _spelt(sheet.worksheet, tables) or _spelt(None if path is None else stem_of(path), tables)
     if found is None:
         top = {spelling_key(str(cell)) for row in range(min(TOP, len(sheet))) for cell in sheet.row(row)}
         columns = {own: columns_of(own, Structure.from_data(data), labels) for own, data in tables.items()}
