@@ -128,7 +128,7 @@ def test_a_table_is_filled_to_standard_output_with_an_account(work):
         ("--columns=a b f", {"columns": ["a", "b"], "triples": pathlib.Path("f")}),
         ("f --columns 1 0 --no-header --language de", {"columns": [1, 0], "header": False, "language": "de"}),
         ("--table t --missing ? --missing - --list none", {"missing": ["?", "-"], "lists": [], "columns": None}),
-        ("--table t --table u", {"table": (pathlib.Path("t"), pathlib.Path("u"))}),
+        ("--table t --table u --target a --ignore b", {"table": ("t", "u"), "targets": ("a",), "ignore": ("b",)}),
     ],
 )
 def test_options_reach_the_reader(arguments, expected, monkeypatch, tmp_path):

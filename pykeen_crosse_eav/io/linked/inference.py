@@ -100,7 +100,7 @@ def _single_references(tables: Mapping[str, LinkedTable], columns: Columns, acco
     for label, names in unclear:
         account.append(
             f"{label} may refer to {some(names)}, and is read as a plain column. To link it, name the reference "
-            f"'{label}={names[0]}'."
+            f"'{label}=Table'."
         )
 
 
