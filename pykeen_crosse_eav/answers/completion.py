@@ -1,4 +1,4 @@
-"""Choose answers: the best for a query, those that fill a graph's gaps, and the known facts that look wrong."""
+"""Choose answers: the best for a query, and those that fill a graph's gaps."""
 
 import functools
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,6 @@ from torch import Tensor
 from ..graph.guests import edges_of
 from ..graph.queries import HEAD, RELATION, TAIL
 from ..ranking.calibration import Calibration
-from ..ranking.model import RankedModel
 from ..ranking.scoring import Scored, Scorer
 from .applicability import Applicability, Verdict
 from .roles import Roles
@@ -19,8 +18,6 @@ from .tally import Tally
 
 #: ``complete`` adds at most so many answers to one entity and relation.
 MAX_ADDED = 20
-#: Of more known links than this, the embedding alone picks those that the evidence is asked about.
-_MAX_DOUBTED_LINKS = 20_000
 
 
 class Answers(NamedTuple):
@@ -128,22 +125,3 @@ class Answerer:
         verdicts[np.isin(lacking, answered)] = Verdict.FILLED
         is_blank = ~np.isin(lacking, applicability.roles.holders_of(relation))
         return answers, Tally(verdicts[is_blank], added=len(np.setdiff1d(answered, lacking[is_blank])))
-
-    def doubts(self, facts: Tensor, k: int) -> tuple[Answers, Tensor]:
-        """Return the ``k`` least likely of ``(n, 3)`` known facts, each scored as if hidden, and their best rivals."""
-        is_link = self.schema.attribute_of[facts[:, RELATION]] < 0
-        if isinstance(self.scorer.model, RankedModel) and is_link.sum() > (limit := max(k, _MAX_DOUBTED_LINKS)):
-            screen = Scorer(self.scorer.model.embedding, self.scorer.graph, self.scorer.single)
-            suspects = Answerer(screen, Calibration()).doubts(facts[is_link], limit)[0]
-            facts = torch.cat([suspects.triples, facts[~is_link]])
-        parts, rivals = [], [torch.empty(0).long()]
-        for scored in self.scorer.score(facts, TAIL, hide=True):
-            curve, own = self.calibration.curve(scored), scored.candidates == scored.queries[:, TAIL:]
-            probabilities = curve.probabilities(scored, own.nonzero()[:, 1:])[:, 0]
-            best, places = scored.scores.masked_fill(scored.known | own, -torch.inf).max(dim=1)
-            beaten = best > scored.scores[own]
-            parts.append(Answers(scored.rows, scored.queries, scored.scores[own], probabilities, beaten).take(beaten))
-            rivals.append(scored.candidates[places[beaten]])
-        answers = Answers.join(parts)
-        order = answers.probabilities.argsort(stable=True)[:k]
-        return answers.take(order), torch.cat(rivals)[order]

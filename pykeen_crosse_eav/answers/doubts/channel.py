@@ -1,0 +1,168 @@
+"""Weigh, for each cell of a column, that it is right against the ways in which it may have gone wrong.
+
+A *mix-up* writes some other value: mostly one of the column's, sometimes a stray. A *slip* garbles the true value: a
+typo, swapped digits, a misplaced decimal point, a day for a month. A slip that was made once may be made again.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .columns import Guesses, best_two
+from .prediction import TINY, Prediction
+from .spelling import extends, likely_sources, typo_chances
+
+#: Of the mix-ups, this share takes any of the column's values alike, and as many again take a stray one.
+_ODD_SHARE = 0.01
+#: Rivals are sought for this share of a column's cells, the most suspect, and for at least so many.
+_EXAMINED_SHARE = 0.05
+_MIN_EXAMINED = 2000
+#: A misspelling is seldom more common than this share of the right spelling.
+_REPEAT_SHARE = 0.1
+#: A value that recurs is more often real than a repeated slip, so a repeat counts for a slip by this share only.
+_REPEAT_TRUST = 0.5
+#: This share of a number's slips leave no trace of what was meant: another unit, or 999 for a gap.
+_GROSS_SHARE = 0.2
+#: This share of a word's slips add something to its end.
+_ADDITION_SHARE = 0.1
+#: The alphabet of a column that has only numbers.
+_DIGITS = 10
+
+
+class Rates(NamedTuple):
+    """The shares of a column's cells that are mixed up, and that have slipped."""
+
+    mix_up: float
+    slip: float
+
+
+class Judgement(NamedTuple):
+    """What is thought of each cell of a column."""
+
+    #: The odds that it is wrong, and the part of that chance which is a slip's.
+    odds: np.ndarray
+    slipped: np.ndarray
+    #: ``(terms, n)`` logarithms of what each term multiplies its chance by.
+    terms: np.ndarray
+    #: For the cells that have a likelier rival: the one that was most likely meant, its terms, and whether the cell
+    #: is a slip for it.
+    instead: Guesses
+    instead_terms: np.ndarray
+    is_slip: np.ndarray
+
+
+class Channel:
+    """Judges the cells of one column."""
+
+    def __init__(self, prediction: Prediction, least_examined: int) -> None:
+        self.prediction = prediction
+        self.column = column = prediction.column
+        self.examined = max(_MIN_EXAMINED, least_examined, int(_EXAMINED_SHARE * len(column)))
+        self.alphabet = _DIGITS if prediction.characters is None else prediction.characters.alphabet
+        #: The values that each value may be a typo of.
+        self.sources = likely_sources(column.labels, column.counts, prediction.words, self.alphabet)
+        holders = np.unique(column.codes, return_index=True)[1]
+        meant, chances = self._slips(holders)
+        #: For each value, the chance that a slip gives it whatever was meant, and that a slip in any cell does.
+        self.gross = np.where(np.isnan(column.numbers), 0, _GROSS_SHARE * prediction.strays)
+        masses = prediction.shares(meant) * chances
+        self.slip_shares = self.gross + np.bincount(column.codes[meant.cells], masses, len(holders))
+        #: For each value, how many cells could have slipped to it.
+        self.exposed = np.where(np.isnan(column.numbers), column.counts[self.sources[:, 0]], len(column))
+        #: The chance that each cell has slipped.
+        self.slipped = np.zeros(len(column))
+
+    def _typo_chances(self, guesses: Guesses) -> np.ndarray:
+        labels = self.column.labels
+        pairs, places = np.unique(self.column.codes[guesses.cells] * len(labels) + guesses.codes, return_inverse=True)
+        written, meant = np.divmod(pairs, len(labels))
+        # What is added to a value is as likely as it would be at the end of a new one.
+        additions = (self.prediction.novelties[written] * self.prediction.reality.sum()).clip(max=1)
+        additions *= _ADDITION_SHARE * extends(labels[written], labels[meant]) * np.isnan(self.column.numbers[written])
+        return (typo_chances(labels[written], labels[meant], self.alphabet) + additions)[places]
+
+    def _slips(self, cells: np.ndarray) -> tuple[Guesses, np.ndarray]:
+        """Return the values that these cells may be slips for, whatever their rows, and the chance of each slip."""
+        column, numbers = self.column, self.prediction.numbers
+        sources = self.sources[column.codes[cells]].ravel()
+        typos = column.guesses(np.repeat(cells, 2), sources).take(sources >= 0)
+        if numbers is None:
+            return typos, self._typo_chances(typos)
+        meant, chance = numbers.slips(numbers.own[cells])
+        is_other = np.isfinite(meant) & (meant != numbers.own[cells])
+        others = column.number_guesses(np.broadcast_to(cells, meant.shape)[is_other], meant[is_other])
+        return _joined([typos, others]), np.append(self._typo_chances(typos), np.full(len(others.cells), chance))
+
+    def first_weights(self, rates: Rates) -> np.ndarray:
+        """Return the chance that each cell is right, by its value alone and as if no other cell had that value.
+
+        So a typo that was made several times does not start out as a value in good standing.
+        """
+        prediction, counts = self.prediction, self.column.counts
+        as_slip = rates.slip * len(self.column) * self.slip_shares
+        as_slip *= np.exp(-(counts - 1) / (_REPEAT_SHARE * self.exposed)) / counts**2
+        as_real = (len(counts) + prediction.novelty * len(self.column)) * prediction.novelties + TINY
+        self.slipped = (as_slip / (as_slip + as_real))[self.column.codes]
+        return 1 - self.slipped
+
+    def _rivals(self, cells: np.ndarray) -> tuple[Guesses, np.ndarray]:
+        """Return the distinct values that these cells might hold instead, and the chance of a slip from each."""
+        column, prediction = self.column, self.prediction
+        commonest = np.argsort(-prediction.totals, kind="stable")[:2]
+        parts = [column.guesses(np.repeat(cells, len(commonest)), np.tile(commonest, len(cells)))]
+        parts += [tally.rivals(cells) for tally in prediction.tallies]
+        named = _joined(parts)
+        slips, chances = self._slips(cells)
+        parts, slip_chances = [slips, named], [chances, self._typo_chances(named)]
+        if prediction.numbers is not None:
+            expected = prediction.numbers.expected(prediction.regression or prediction.numbers.spread, cells)
+            parts.append(column.number_guesses(cells, expected).take(np.isfinite(expected)))
+            slip_chances.append(np.zeros(len(parts[-1].cells)))
+        rivals = _joined(parts)
+        order = np.lexsort((np.nan_to_num(rivals.numbers), rivals.codes, rivals.cells))
+        keys = np.nan_to_num(np.stack(rivals.take(order)))
+        order = order[(np.diff(keys, prepend=-2) != 0).any(axis=0)]
+        order = order[~column.is_held(rivals.take(order))]
+        return rivals.take(order), np.concatenate(slip_chances)[order]
+
+    def _repeats(self) -> np.ndarray:
+        """Return for each cell how often the others that could have slipped to its value have done so."""
+        codes = self.column.codes
+        others = np.bincount(codes, self.slipped)[codes] - self.slipped
+        trust = _REPEAT_TRUST * (1 - self.prediction.novelty)
+        return trust * others.clip(min=0) / (self.exposed + self.column.counts)[codes]
+
+    def judge(self, weights: np.ndarray, rates: Rates) -> Judgement:
+        """Judge every cell, by counts in which the other cells have these weights."""
+        column, prediction = self.column, self.prediction
+        prediction.fit(weights, 1 - self.slipped, rates.mix_up)
+        own = column.guesses(np.arange(len(column)), column.codes)
+        as_right, terms = prediction.chances(own)
+        is_known = (prediction.totals[own.codes] - weights).clip(0, 1)
+        odd = is_known / len(column.labels) + prediction.strays[own.codes]
+        mix_ups = rates.mix_up * ((1 - 2 * _ODD_SHARE) * prediction.shares(own) + _ODD_SHARE * odd)
+        as_mix_up = mix_ups * (1 - as_right)
+
+        suspicion = (as_mix_up + rates.slip * self.slip_shares[own.codes]) / as_right + self.slipped
+        rivals, slip_chances = self._rivals(np.argsort(-suspicion, kind="stable")[: self.examined])
+        chances, rival_terms = prediction.chances(rivals)
+        chances /= np.maximum(np.bincount(rivals.cells, chances)[rivals.cells], 1)
+        repeats = self._repeats()
+        is_source = (rivals.codes >= 0) & (rivals.codes == self.sources[own.codes[rivals.cells], 0])
+        by_slip = chances * (rates.slip * slip_chances + is_source * repeats[rivals.cells])
+        by_mix_up = chances * mix_ups[rivals.cells]
+        as_gross = rates.slip * self.gross[own.codes] + repeats * ~np.isnan(own.numbers)
+        as_slip = np.bincount(rivals.cells, by_slip, len(column)) + as_gross * (1 - as_right)
+        by_mix_up += chances * as_gross[rivals.cells]
+
+        odds = (as_slip + as_mix_up) / (as_right * (1 - sum(rates)))
+        slipped = as_slip / (as_slip + as_mix_up + TINY)
+        self.slipped = slipped * odds / (1 + odds)
+        likelier = np.flatnonzero((chances > as_right[rivals.cells]) | (odds[rivals.cells] > 1))
+        best = best_two(rivals.cells[likelier], (by_slip + by_mix_up)[likelier], len(column))[:, 0]
+        best = likelier[best[best >= 0]]
+        return Judgement(odds, slipped, terms, rivals.take(best), rival_terms[:, best], by_slip[best] > by_mix_up[best])
+
+
+def _joined(parts: list[Guesses]) -> Guesses:
+    return Guesses(*map(np.concatenate, zip(*parts, strict=True)))

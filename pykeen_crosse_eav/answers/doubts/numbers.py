@@ -1,0 +1,247 @@
+"""How likely a number or a date is: in its column, beside the rest of its row, and as a slip for another."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from .columns import Column
+from .contexts import Context
+
+#: Right numbers have heavy tails too: those of Student's t with so many degrees of freedom.
+_FREEDOM = 3
+#: A spread is measured on this share of the numbers, so that errors among the rest do not widen it.
+_BULK = 0.9
+_BULK_WIDTH = float(stats.t.ppf((1 + _BULK) / 2, _FREEDOM))
+#: The places that a number's last digit can have, in decimals.
+_DECIMALS = np.arange(-6, 9)
+#: A wholly wrong number comes from a distribution so many times as wide as its column's.
+_STRAY_WIDTH = 10
+#: Below a hundredth of the smallest number the logarithm turns linear, so that it takes 0 and negative numbers.
+_LINEAR_PART = 0.01
+#: A regression is fitted on at most so many cells, in so many reweighted steps, and needs so many for each term.
+_SAMPLE = 2000
+_STEPS = 12
+_CELLS_PER_TERM = 8
+#: It reads at most so many columns of numbers, and the medians of so many contexts, if they cover this share of cells.
+_MAX_NUMBERS = 24
+_MAX_MEDIANS = 3
+_COVERAGE = 0.7
+#: A term stays if it moves the prediction by this share of the residuals' spread.
+_NOTABLE = 0.3
+#: The factors of a misplaced decimal point, a wrong metric unit and a wrong sign.
+_FACTORS = (10, 0.1, 100, 0.01, 1000, 0.001, -1)
+#: Neighbouring digits are swapped among so many leading ones.
+_DIGITS = 6
+_YEAR_SLIPS = (1, -1, 10, -10, 100, -100)
+
+
+def _decimals(numbers: np.ndarray) -> np.ndarray:
+    """Return the place of each number's last digit that is not 0."""
+    decimals = np.full(len(numbers), _DECIMALS[-1])
+    for place in _DECIMALS[-2::-1]:
+        decimals[np.abs(np.round(numbers, place) - numbers) <= 1e-14 * np.abs(numbers)] = place
+    return np.where(numbers == 0, 0, decimals)
+
+
+class _Warp(NamedTuple):
+    """The numbers as they are, or about their logarithms."""
+
+    unit: float | None = None
+
+    @classmethod
+    def of(cls, column: Column, logarithmic: bool) -> "_Warp":
+        sizes = np.abs(column.numbers[np.nan_to_num(column.numbers) != 0])
+        is_date = column.scale is not None and column.scale.is_date
+        return cls(_LINEAR_PART * sizes.min() if logarithmic and len(sizes) and not is_date else None)
+
+    def apply(self, numbers: np.ndarray) -> np.ndarray:
+        return numbers if self.unit is None else np.arcsinh(numbers / self.unit)
+
+    def undo(self, warped: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return warped if self.unit is None else np.sinh(warped) * self.unit
+
+    def slope(self, numbers: np.ndarray) -> np.ndarray:
+        return np.ones_like(numbers) if self.unit is None else 1 / np.hypot(numbers, self.unit)
+
+
+class Spread(NamedTuple):
+    """A t distribution of warped numbers around each cell's centre, which is NaN where nothing is predicted."""
+
+    warp: _Warp
+    centres: np.ndarray
+    #: Its scale below the centre, and above it.
+    widths: np.ndarray
+    #: The column's usual precision. No distribution is narrower.
+    step: float
+    #: The places of the columns that the centres are computed from.
+    columns: tuple[int, ...] = ()
+
+    def log_density(self, cells: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        """Return the log-density of a number in each of these cells."""
+        slopes = self.warp.slope(numbers)
+        least = self.step * self.warp.slope(self.warp.undo(self.centres[cells])) / 2
+        with np.errstate(all="ignore"):
+            residuals = self.warp.apply(numbers) - self.centres[cells]
+            deviations = residuals / (np.where(residuals < 0, *self.widths) + least)
+            tails = -(_FREEDOM + 1) / 2 * np.log1p(deviations**2 / _FREEDOM)
+            return stats.t.logpdf(0, _FREEDOM) + tails + np.log(slopes / (self.widths.mean() + least))
+
+
+def _width(residuals: np.ndarray) -> float:
+    return float(np.quantile(np.abs(residuals), _BULK)) / _BULK_WIDTH
+
+
+def _widths(residuals: np.ndarray) -> np.ndarray:
+    """Measure each side apart, as many columns have one long tail."""
+    return np.abs(np.quantile(residuals, [(1 - _BULK) / 2, (1 + _BULK) / 2])) / _BULK_WIDTH
+
+
+def _robust_fit(terms: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Fit standardised terms so that the far rows hardly matter.
+
+    :returns: the intercept with the slopes, and by how much each term moves the prediction where no other could.
+    """
+    design = np.column_stack([np.ones(len(terms)), terms])
+    trust = 1 / (1 + (np.abs(terms).max(axis=1, initial=0) / _STRAY_WIDTH) ** 2)
+    residuals = targets - np.median(targets)
+    for _ in range(_STEPS):
+        roots = trust / np.hypot(residuals, _width(residuals) + 1e-9 * _width(targets) + 1e-12)
+        coefficients = np.linalg.lstsq(design * roots[:, None], targets * roots, rcond=1e-10)[0]
+        residuals = targets - design @ coefficients
+    weighted = design * roots[:, None] / np.linalg.norm(roots)
+    precisions = np.linalg.inv(weighted.T @ weighted + 1e-12 * np.eye(design.shape[1])).diagonal()
+    return coefficients, (np.abs(coefficients) / np.sqrt(np.abs(precisions)))[1:]
+
+
+def _medians_of_others(groups: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """Return for each cell the median of the other numbers in its group, or NaN."""
+    order = np.lexsort((numbers, groups))
+    order = order[(groups[order] >= 0) & ~np.isnan(numbers[order])]
+    starts, ends = (np.searchsorted(groups[order], groups[order], side=side) for side in ("left", "right"))
+    middles = np.stack([starts + (ends - starts - 2) // 2, starts + (ends - starts - 1) // 2])
+    middles += middles >= np.arange(len(order))
+    medians = np.full(len(numbers), np.nan)
+    medians[order] = np.where(ends - starts > 1, numbers[order][middles.clip(0, len(order) - 1)].mean(axis=0), np.nan)
+    return medians
+
+
+class Numbers:
+    """The distribution of a column's numbers or dates."""
+
+    def __init__(self, column: Column, random: np.random.Generator) -> None:
+        self.column = column
+        self.own = column.numbers[column.codes]
+        self.is_date = column.scale is not None and column.scale.is_date
+        self.sample = random.permutation(np.flatnonzero(~np.isnan(self.own)))[:_SAMPLE]
+        decimals = _decimals(self.own[self.sample])
+        self.decimals = max(int(np.quantile(decimals, _BULK, method="lower")), 0 if self.is_date else _DECIMALS[0])
+        # Numbers that are rounder than usual are so by chance, and count as usual ones.
+        counts = np.bincount(decimals.clip(min=self.decimals) - _DECIMALS[0], minlength=len(_DECIMALS))
+        self._precisions = (counts + 1 / len(_DECIMALS)) / (counts.sum() + 1) * 10.0**-_DECIMALS
+        self.spread = max((self._spread(logarithmic) for logarithmic in (False, True)), key=self._fit_of)
+
+    def _fit_of(self, spread: Spread) -> float:
+        return float(spread.log_density(self.sample, self.own[self.sample]).sum())
+
+    def _gain_of(self, regression: Spread) -> float:
+        asked = (self.sample, self.own[self.sample])
+        return float(np.nansum(regression.log_density(*asked) - self.spread.log_density(*asked)))
+
+    def _spread(self, logarithmic: bool) -> Spread:
+        warp = _Warp.of(self.column, logarithmic)
+        # One very common number, such as 0, says nothing of where the others lie.
+        distinct, counts = np.unique(self.own[self.sample], return_counts=True)
+        warped = warp.apply(np.repeat(distinct, counts.clip(max=1 + len(self.sample) // 10)))
+        centre = np.median(warped)
+        return Spread(warp, np.broadcast_to(centre, len(self.own)), _widths(warped - centre), 10.0**-self.decimals)
+
+    def chances(self, numbers: np.ndarray, stray: bool = False) -> np.ndarray:
+        """Return the chance that a new number of the column is each of these, or that a wholly wrong one is."""
+        spread = self.spread
+        if stray:
+            spread = spread._replace(widths=np.full(2, _STRAY_WIDTH * (spread.widths.max() or 1)))
+        precisions = self._precisions[_decimals(numbers).clip(min=self.decimals) - _DECIMALS[0]]
+        return np.nan_to_num(np.exp(spread.log_density(np.zeros(len(numbers), int), numbers)) * precisions).clip(max=1)
+
+    def regression(self, place: int, columns: Sequence[Column], contexts: Sequence[Context]) -> Spread | None:
+        """Predict each cell from its row's other numbers and its groups' medians, by a sum or by a product."""
+        others = [other for other, column in enumerate(columns) if column.scale is not None and other != place]
+        others = sorted(others, key=lambda other: abs(other - place))[:_MAX_NUMBERS]
+        found = []
+        for logarithmic in (False, True):
+            warp = _Warp.of(self.column, logarithmic)
+            terms = []
+            medians = [
+                (each.columns, _medians_of_others(each.groups, warp.apply(self.own)))
+                for each in contexts[:_MAX_MEDIANS]
+            ]
+            for other in others:
+                column = columns[other]
+                numbers = column.by_row(column.numbers[column.codes], missing=np.nan)[self.column.rows]
+                terms.append(((other,), _Warp.of(column, logarithmic).apply(numbers)))
+            # Medians are missing in the smallest groups, so they must earn their place.
+            found += [self._regress(warp, terms), self._regress(warp, medians + terms) if medians else None]
+        return max(filter(None, found), key=self._gain_of, default=None)
+
+    def _regress(self, warp: _Warp, terms: list[tuple[tuple[int, ...], np.ndarray]]) -> Spread | None:
+        terms = [(places, term) for places, term in terms if np.isfinite(term[self.sample]).mean() >= _COVERAGE]
+        if not terms:
+            return None
+        matrix = np.stack([term for _, term in terms], axis=1)
+        matrix -= np.nanmedian(matrix[self.sample], axis=0)
+        widths = np.nanquantile(np.abs(matrix[self.sample]), _BULK, axis=0)
+        matrix /= np.where(widths > 0, widths, 1)
+        targets, kept = warp.apply(self.own), np.arange(len(terms))
+        while len(kept):
+            cells = self.sample[np.isfinite(matrix[self.sample][:, kept]).all(axis=1)]
+            if len(cells) < _CELLS_PER_TERM * (len(kept) + 1):
+                kept = kept[:-1]
+                continue
+            coefficients, effects = _robust_fit(matrix[cells][:, kept], targets[cells])
+            centres = coefficients[0] + matrix[:, kept] @ coefficients[1:]
+            width = _width(targets[cells] - centres[cells])
+            idle = np.count_nonzero(effects <= _NOTABLE * width + 1e-5 * _width(targets[cells] - coefficients[0]))
+            if not idle:
+                places = tuple(dict.fromkeys(place for term in kept for place in terms[term][0]))
+                return Spread(warp, centres, _widths(targets[cells] - centres[cells]), self.spread.step, places)
+            # Not all at once: of two terms that say the same, each is idle only beside the other.
+            kept = np.delete(kept, np.argsort(effects)[: (idle + 1) // 2])
+        return None
+
+    def expected(self, spread: Spread, cells: np.ndarray) -> np.ndarray:
+        """Return the centres of these cells, as precisely as the column writes its numbers."""
+        return np.round(spread.warp.undo(spread.centres[cells]), self.decimals)
+
+    def slips(self, numbers: np.ndarray) -> tuple[np.ndarray, float]:
+        """Return the ``(k, n)`` numbers that each may be a slip for, or NaN, and the chance of one such slip."""
+        meant = np.stack(list(_date_slips(numbers) if self.is_date else _number_slips(numbers)))
+        return np.round(meant, _DECIMALS[-1]), 1 / len(meant)
+
+
+def _number_slips(numbers: np.ndarray) -> Iterator[np.ndarray]:
+    for factor in _FACTORS:
+        yield numbers * factor
+    sizes = np.abs(numbers)
+    leading = np.floor(np.log10(np.where(sizes > 0, sizes, 1)))
+    last = 10.0 ** -_decimals(numbers).clip(min=0)
+    for digit in range(1, _DIGITS):
+        unit = 10.0 ** (leading - digit)
+        high, low = np.divmod(np.floor(np.round(sizes / unit, 6)) % 100, 10)
+        yield np.where(unit >= last / 2, np.sign(numbers) * (sizes + 9 * unit * (low - high)), np.nan)
+
+
+def _date_slips(days: np.ndarray) -> Iterator[np.ndarray]:
+    """Swap the day with the month, swap the last digits of the year, and miscount the year or the month."""
+    dates = pd.DatetimeIndex(np.nan_to_num(days).astype("datetime64[D]"))
+    year, month, day = (np.asarray(part, dtype=int) for part in (dates.year, dates.month, dates.day))
+    swapped_year = year + 9 * (year % 10 - year // 10 % 10)
+    variants = [(year, np.where(day <= 12, day, month), np.where(day <= 12, month, day)), (swapped_year, month, day)]
+    variants += [(year + slip, month, day) for slip in _YEAR_SLIPS]
+    variants += [(year, month + slip, day) for slip in (1, -1)]
+    for years, months, of_month in variants:
+        firsts = ((years - 1970) * 12 + months - 1).astype("datetime64[M]").astype("datetime64[D]")
+        yield np.where(np.isnan(days), np.nan, firsts.astype(float) + of_month - 1)

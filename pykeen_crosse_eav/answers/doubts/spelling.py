@@ -1,0 +1,114 @@
+"""How likely a spelling is: as a new value of its column, and as a typo of another value."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from rapidfuzz import process
+from rapidfuzz.distance import OSA, Levenshtein
+from scipy.special import gammaln
+
+from .columns import best_two
+
+#: Longer labels are judged by their start.
+_MAX_LENGTH = 200
+#: An edit deletes, inserts, replaces or swaps.
+_KINDS_OF_EDIT = 4
+#: The chance that one edit is followed by another.
+_FURTHER_EDIT = 0.2
+#: A slip of the hand can bring in so many characters, at least.
+_MIN_ALPHABET = 10
+#: Every label is compared with so many of the commonest, within so many edits. Others must be one edit away.
+_COMMONEST = 100
+_MAX_EDITS = 6
+#: A label up to this length is indexed by each of its deletions, and a longer one by its two ends.
+_SHORT = 24
+#: The steps that fit the mixture of the character model.
+_MIXING_STEPS = 8
+
+
+class Characters:
+    """A model of the next character, which mixes counts by the characters before it and by its position."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        ended = [label[:_MAX_LENGTH] + "\0" for label in labels]
+        lengths = np.array(list(map(len, ended)))
+        points = np.frombuffer("".join(ended).encode("utf-32-le", "surrogatepass"), dtype=np.uint32)
+        characters, alphabet = pd.factorize(points)
+        self.alphabet = max(len(alphabet), _MIN_ALPHABET)
+        self.owners = np.repeat(np.arange(len(labels)), lengths)
+        positions = np.arange(len(characters)) - np.repeat(lengths.cumsum() - lengths, lengths)
+        last = np.roll(characters, 1)
+        last_two = last * self.alphabet + np.where(positions > 0, np.roll(characters, 2), last)
+        #: For each kind of history: the history of each character, and the two together.
+        self.events = []
+        for history in (np.zeros_like(last), last, last_two, positions, positions * self.alphabet + last):
+            histories = pd.factorize(history)[0]
+            self.events.append((histories, pd.factorize(histories * self.alphabet + characters)[0]))
+
+    def chances(self, weights: np.ndarray) -> np.ndarray:
+        """Return the chance of each label under the counts of the other characters, each with its label's weight."""
+        own = weights[self.owners]
+        uniform = np.full(len(own), 1 / self.alphabet)
+        experts = [uniform]
+        for histories, events in self.events:
+            hits, trials = np.bincount(events, own)[events] - own, np.bincount(histories, own)[histories] - own
+            experts.append((hits.clip(min=0) + uniform) / (trials.clip(min=0) + 1))
+        predicted, mixture = np.stack(experts), np.full(len(experts), 1 / len(experts))
+        for _ in range(_MIXING_STEPS):
+            mixture = mixture * (predicted @ (own / (mixture @ predicted))) + 1
+            mixture /= mixture.sum()
+        return np.exp(np.bincount(self.owners, np.log(mixture @ predicted)))
+
+
+def count_edits(written: Sequence[str], meant: Sequence[str]) -> np.ndarray:
+    """Return how many characters were deleted, inserted, replaced or swapped in each pair."""
+    return process.cpdist(written, meant, scorer=OSA.distance, dtype=np.int64)
+
+
+def typo_chances(written: np.ndarray, meant: np.ndarray, alphabet: int) -> np.ndarray:
+    """Return the chance that a typo of each meant label gives the written one. It is 0 where half of it differs."""
+    texts = [[label[:_MAX_LENGTH] for label in labels] for labels in (written, meant)]
+    lengths, meant_lengths = (np.array(list(map(len, labels)), dtype=int) for labels in texts)
+    edits = count_edits(*texts)
+    swaps = process.cpdist(*texts, scorer=Levenshtein.distance, dtype=np.int64) - edits
+    typed = (edits - swaps - (meant_lengths - lengths).clip(min=0)).clip(min=0)
+    of_count = np.log(1 - _FURTHER_EDIT) + (edits - 1) * np.log(_FURTHER_EDIT)
+    of_places = gammaln(edits + 1) - edits * np.log(_KINDS_OF_EDIT * meant_lengths.clip(min=1))
+    is_near = (edits > 0) & (2 * edits <= np.maximum(lengths, meant_lengths))
+    return np.where(is_near, np.exp(of_count + of_places - typed * np.log(alphabet)), 0)
+
+
+def extends(written: np.ndarray, meant: np.ndarray) -> np.ndarray:
+    """Tell whether each written label is the meant one with more than one character added to its end."""
+    pairs = zip(written, meant, strict=True)
+    return np.array([len(long) > len(short) + 1 and long.startswith(short) for long, short in pairs], dtype=bool)
+
+
+def _keys(label: str) -> list[str]:
+    """Two labels that are one edit apart share one of these."""
+    if len(label) > _SHORT:
+        return [label[: _SHORT // 2], label[-_SHORT // 2 :]]
+    return [label, *(label[:place] + label[place + 1 :] for place in range(len(label)))]
+
+
+def likely_sources(labels: np.ndarray, counts: np.ndarray, asked: np.ndarray, alphabet: int) -> np.ndarray:
+    """Return for each label the two, at least twice as common, that it is most likely a typo of: ``(k, 2)``, or -1.
+
+    :param asked: the places of the labels to look up.
+    """
+    common = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts > 1)]
+    asked = asked[2 * counts[asked] <= counts.max()]
+    if not len(asked):
+        return np.full((len(labels), 2), -1)
+    commonest_by_key = {key: code for code in common[::-1].tolist() for key in _keys(labels[code])}
+    found = [(code, commonest_by_key.get(key, code)) for code in asked.tolist() for key in _keys(labels[code])]
+    texts = [[label[:_MAX_LENGTH] for label in labels[codes]] for codes in (asked, common[:_COMMONEST])]
+    edits = process.cdist(*texts, scorer=OSA.distance, score_cutoff=_MAX_EDITS, dtype=np.int8)
+    places, nearest = np.nonzero(edits <= np.minimum(_MAX_EDITS, edits.min(axis=1, keepdims=True)))
+    pairs = np.concatenate([np.array(found), np.stack([asked[places], common[nearest]], axis=1)])
+    pairs = pairs[counts[pairs[:, 1]] >= 2 * counts[pairs[:, 0]]]
+    written, meant = np.divmod(np.unique(pairs[:, 0] * len(labels) + pairs[:, 1]), len(labels))
+    expected = counts[meant] * typo_chances(labels[written], labels[meant], alphabet)
+    best = best_two(written[expected > 0], expected[expected > 0], len(labels))
+    return np.append(meant[expected > 0], -1)[best]

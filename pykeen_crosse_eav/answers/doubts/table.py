@@ -1,0 +1,93 @@
+"""Judge all cells of a table together: share the blame within each row, and estimate the rates of errors."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .channel import Channel, Judgement, Rates
+from .columns import Column
+from .contexts import Dependencies
+from .prediction import Prediction
+
+#: What is assumed of a table before it is read.
+FIRST_RATES = Rates(mix_up=0.01, slip=0.01)
+#: No more of a column is taken to have slipped.
+_MAX_SLIP = 0.05
+#: Data cannot tell mix-ups from true exceptions to a rule. Exceptions that are rarer than this are taken for mix-ups,
+#: and to that end the estimate leans upward by a factor.
+_MAX_MIX_UP = 0.01
+_LEANING = 2
+#: A column's rates lean to the table's as if by so many cells, and the table's to the first ones by so many.
+_COLUMN_PRIOR = 300
+_TABLE_PRIOR = 30
+#: A float holds the exponential of this, with room to spare.
+_MAX_LOG = 300
+#: The steps of expectation maximisation.
+_ROUNDS = 3
+
+
+class Judged(NamedTuple):
+    """A column, what predicts it, and what is thought of its cells."""
+
+    prediction: Prediction
+    judgement: Judgement
+
+
+def _reads(judged: Judged, other: int) -> np.ndarray:
+    return np.array([other in reading for reading in judged.prediction.readings], dtype=bool)
+
+
+def _agreement(judged: Judged, other: int) -> np.ndarray:
+    """Return the factor, up to 1, by which the terms that read another column lower each cell's chance."""
+    return np.exp(judged.judgement.terms[_reads(judged, other)].sum(axis=0).clip(-_MAX_LOG, 0))
+
+
+def _shared_blame(table: list[Judged], judged: Judged) -> Judged:
+    """Excuse each cell as far as another of its row may be the wrong one: a contradiction needs one error only.
+
+    Let the cell's odds be ``a``, and ``a'`` if the other is ignored. If the same contradiction gives the other the
+    odds ``b``, the cell's become ``(a + a' b) / (1 + b)``.
+    """
+    column, judgement = judged.prediction.column, judged.judgement
+    odds, doubted = judgement.odds, judgement.instead.cells
+    for other in {place for reading in judged.prediction.readings for place in reading} - {column.place}:
+        agreement = _agreement(judged, other)
+        alone = judgement.odds * agreement
+        # The other cell may also be what made the source of a slip likely.
+        support = judgement.instead_terms[_reads(judged, other)].sum(axis=0).clip(min=0)
+        alone[doubted] *= 1 - judgement.slipped[doubted] * (1 - np.exp(-support))
+        theirs = table[other].judgement.odds * _agreement(table[other], column.place)
+        theirs = table[other].prediction.column.by_row(theirs, theirs, 0)[column.rows]
+        is_right = agreement / (agreement + theirs)
+        odds = np.minimum(odds, is_right * judgement.odds + (1 - is_right) * alone)
+    return judged._replace(judgement=judgement._replace(odds=odds))
+
+
+def _estimated_rates(judgements: list[Judgement]) -> list[Rates]:
+    sizes = np.array([[len(each.odds)] for each in judgements])
+    wrong = [each.odds / (1 + each.odds) for each in judgements]
+    counts = np.array([[own @ (1 - each.slipped), own @ each.slipped] for own, each in zip(wrong, judgements, strict=True)])
+    pooled = (counts.sum(axis=0) + _TABLE_PRIOR * np.array(FIRST_RATES)) / (sizes.sum() + _TABLE_PRIOR)
+    rates = (counts + _COLUMN_PRIOR * pooled) / (sizes + _COLUMN_PRIOR)
+    return [Rates(min(_LEANING * mix_up, _MAX_MIX_UP), min(slip, _MAX_SLIP)) for mix_up, slip in rates]
+
+
+def judge_table(columns: list[Column], least_examined: int = 0) -> list[Judged]:
+    """Judge every cell. The same table always gets the same verdicts.
+
+    :param least_examined: for so many cells of each column, at least, seek the value that was meant.
+    """
+    if not columns:
+        return []
+    dependencies = Dependencies(columns, np.random.default_rng(0))
+    predictions = [Prediction(each, columns, dependencies.contexts_of(each.place), each.place) for each in columns]
+    channels = [Channel(prediction, least_examined) for prediction in predictions]
+    rates = [FIRST_RATES] * len(columns)
+    weights = [channel.first_weights(FIRST_RATES) for channel in channels]
+    for _ in range(_ROUNDS):
+        judgements = [channel.judge(*own) for channel, *own in zip(channels, weights, rates, strict=True)]
+        table = list(map(Judged, predictions, judgements))
+        table = [_shared_blame(table, judged) for judged in table]
+        weights = [1 / (1 + judged.judgement.odds) for judged in table]
+        rates = _estimated_rates([judged.judgement for judged in table])
+    return table
