@@ -59,7 +59,9 @@ def compare(dirty: pd.DataFrame, clean: pd.DataFrame, peers: bool = True) -> Row
     def share(ranked: Iterable[Cell]) -> float:
         return 100 * len(wrong.intersection(itertools.islice(ranked, len(wrong)))) / len(wrong)
 
-    mended = [_is_same(new, clean.at[cell]) for cell, new in zip(cells, doubts["instead"], strict=True) if cell in wrong]
+    mended = [
+        _is_same(new, clean.at[cell]) for cell, new in zip(cells, doubts["instead"], strict=True) if cell in wrong
+    ]
     row = {"Cells": dirty.size, "Wrong": len(wrong), "Ours, %": share(cells)}
     row |= {"We say, %": 100 * (1 - doubts["probability"]).sum() / len(wrong), "Mended, %": 100 * np.mean(mended)}
     if peers:

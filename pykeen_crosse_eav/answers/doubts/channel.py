@@ -19,6 +19,8 @@ _EXAMINED_SHARE = 0.05
 _MIN_EXAMINED = 2000
 #: A misspelling is seldom more common than this share of the right spelling.
 _REPEAT_SHARE = 0.1
+#: The weight of a value that may be one, before anything is judged.
+_SUSPECT_WEIGHT = 0.05
 #: A value that recurs is more often real than a repeated slip, so a repeat counts for a slip by this share only.
 _REPEAT_TRUST = 0.5
 #: This share of a number's slips leave no trace of what was meant: another unit, or 999 for a gap.
@@ -76,10 +78,13 @@ class Channel:
         labels = self.column.labels
         pairs, places = np.unique(self.column.codes[guesses.cells] * len(labels) + guesses.codes, return_inverse=True)
         written, meant = np.divmod(pairs, len(labels))
+        chances = typo_chances(labels[written], labels[meant], self.alphabet)
+        added = np.flatnonzero(np.isnan(self.column.numbers[written]))
+        added = added[extends(labels[written[added]], labels[meant[added]])]
         # What is added to a value is as likely as it would be at the end of a new one.
-        additions = (self.prediction.novelties[written] * self.prediction.reality.sum()).clip(max=1)
-        additions *= _ADDITION_SHARE * extends(labels[written], labels[meant]) * np.isnan(self.column.numbers[written])
-        return (typo_chances(labels[written], labels[meant], self.alphabet) + additions)[places]
+        endings = self.prediction.novelties[written[added]] * self.prediction.reality.sum()
+        chances[added] += _ADDITION_SHARE * endings.clip(max=1)
+        return chances[places]
 
     def _slips(self, cells: np.ndarray) -> tuple[Guesses, np.ndarray]:
         """Return the values that these cells may be slips for, whatever their rows, and the chance of each slip."""
@@ -99,6 +104,9 @@ class Channel:
         So a typo that was made several times does not start out as a value in good standing.
         """
         prediction, counts = self.prediction, self.column.counts
+        # Nor may the typos teach the model of characters that new values resemble old ones.
+        may_be_typo = (self.sources[:, 0] >= 0) & (counts <= _REPEAT_SHARE * self.exposed)
+        prediction.count(np.where(may_be_typo, _SUSPECT_WEIGHT, 1)[self.column.codes])
         as_slip = rates.slip * len(self.column) * self.slip_shares
         as_slip *= np.exp(-(counts - 1) / (_REPEAT_SHARE * self.exposed)) / counts**2
         as_real = (len(counts) + prediction.novelty * len(self.column)) * prediction.novelties + TINY

@@ -28,7 +28,9 @@ _HEADS_PER_TAIL = 2
 class Doubter:
     """Judges all the facts that a predictor was given, held-out ones too."""
 
-    def __init__(self, answerer: Answerer, training: CoreTriplesFactory, labels: Labels, held_out: Tensor | None) -> None:
+    def __init__(
+        self, answerer: Answerer, training: CoreTriplesFactory, labels: Labels, held_out: Tensor | None
+    ) -> None:
         """``held_out`` is None for a model of format version 1, which doubts by its final scores as it always did."""
         self.answerer, self.training, self.labels, self.held_out = answerer, training, labels, held_out
         self.known = answerer.scorer.graph.triples

@@ -1,5 +1,6 @@
 """How likely a number or a date is: in its column, beside the rest of its row, and as a slip for another."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,11 +11,14 @@ from scipy import stats
 from .columns import Column
 from .contexts import Context
 
-#: Right numbers have heavy tails too: those of Student's t with so many degrees of freedom.
-_FREEDOM = 3
+#: Right numbers follow Student's t, with heavy or with light tails: these are its degrees of freedom.
+_FREEDOMS = (3, 10)
 #: A spread is measured on this share of the numbers, so that errors among the rest do not widen it.
 _BULK = 0.9
-_BULK_WIDTH = float(stats.t.ppf((1 + _BULK) / 2, _FREEDOM))
+#: When the tails are chosen, this share of the numbers may be strays.
+_STRAY_SHARE = 0.02
+#: A median stands for a group if it is of so many numbers, so that one wrong number does not move it.
+_MIN_MEDIAN = 3
 #: The places that a number's last digit can have, in decimals.
 _DECIMALS = np.arange(-6, 9)
 #: A wholly wrong number comes from a distribution so many times as wide as its column's.
@@ -23,12 +27,14 @@ _STRAY_WIDTH = 10
 _LINEAR_PART = 0.01
 #: A regression is fitted on at most so many cells, in so many reweighted steps, and needs so many for each term.
 _SAMPLE = 2000
-_STEPS = 12
+_STEPS = 8
 _CELLS_PER_TERM = 8
 #: It reads at most so many columns of numbers, and the medians of so many contexts, if they cover this share of cells.
 _MAX_NUMBERS = 24
 _MAX_MEDIANS = 3
 _COVERAGE = 0.7
+#: A regression must narrow the spread to this share.
+_WORTHWHILE = 0.9
 #: A term stays if it moves the prediction by this share of the residuals' spread.
 _NOTABLE = 0.3
 #: The factors of a misplaced decimal point, a wrong metric unit and a wrong sign.
@@ -73,31 +79,55 @@ class Spread(NamedTuple):
 
     warp: _Warp
     centres: np.ndarray
-    #: Its scale below the centre, and above it.
-    widths: np.ndarray
+    #: How far the bulk of the numbers reaches below the centre, and above it.
+    reaches: np.ndarray
     #: The column's usual precision. No distribution is narrower.
     step: float
     #: The places of the columns that the centres are computed from.
     columns: tuple[int, ...] = ()
+    freedom: int = _FREEDOMS[0]
 
     def log_density(self, cells: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         """Return the log-density of a number in each of these cells."""
-        slopes = self.warp.slope(numbers)
-        least = self.step * self.warp.slope(self.warp.undo(self.centres[cells])) / 2
+        quantile, log_peak = _shape(self.freedom)
+        widths, centres = self.reaches / quantile, self.centres[cells]
         with np.errstate(all="ignore"):
-            residuals = self.warp.apply(numbers) - self.centres[cells]
-            deviations = residuals / (np.where(residuals < 0, *self.widths) + least)
-            tails = -(_FREEDOM + 1) / 2 * np.log1p(deviations**2 / _FREEDOM)
-            return stats.t.logpdf(0, _FREEDOM) + tails + np.log(slopes / (self.widths.mean() + least))
+            least = self.step * self.warp.slope(self.warp.undo(centres)) / 2
+            residuals = self.warp.apply(numbers) - centres
+            deviations = residuals / (np.where(residuals < 0, *widths) + least)
+            tails = -(self.freedom + 1) / 2 * np.log1p(deviations**2 / self.freedom)
+            return log_peak + tails + np.log(self.warp.slope(numbers) / (widths.mean() + least))
+
+    def of_strays(self) -> "Spread":
+        """Return the distribution of wholly wrong numbers."""
+        reach = self.reaches.max() or self.step
+        return self._replace(reaches=np.full(2, _STRAY_WIDTH * reach), freedom=_FREEDOMS[0])
+
+    def fits(self, cells: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        """Return the log-density of numbers among which some are strays."""
+        as_stray = np.log(_STRAY_SHARE) + self.of_strays().log_density(cells, numbers)
+        with np.errstate(invalid="ignore"):
+            return np.logaddexp(self.log_density(cells, numbers), as_stray)
+
+    def with_best_tails(self, cells: np.ndarray, numbers: np.ndarray) -> "Spread":
+        """Choose the tails by the numbers of some cells."""
+        spreads = [self._replace(freedom=freedom) for freedom in _FREEDOMS]
+        return max(spreads, key=lambda spread: spread.fits(cells, numbers).sum())
+
+
+@functools.cache
+def _shape(freedom: int) -> tuple[float, float]:
+    """Return how far the bulk of a standard t distribution reaches, and its log-density at 0."""
+    return stats.t.ppf((1 + _BULK) / 2, freedom), stats.t.logpdf(0, freedom)
 
 
 def _width(residuals: np.ndarray) -> float:
-    return float(np.quantile(np.abs(residuals), _BULK)) / _BULK_WIDTH
+    return float(np.quantile(np.abs(residuals), _BULK)) / _shape(_FREEDOMS[0])[0]
 
 
-def _widths(residuals: np.ndarray) -> np.ndarray:
+def _reaches(residuals: np.ndarray) -> np.ndarray:
     """Measure each side apart, as many columns have one long tail."""
-    return np.abs(np.quantile(residuals, [(1 - _BULK) / 2, (1 + _BULK) / 2])) / _BULK_WIDTH
+    return np.abs(np.quantile(residuals, [(1 - _BULK) / 2, (1 + _BULK) / 2]))
 
 
 def _robust_fit(terms: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -125,7 +155,9 @@ def _medians_of_others(groups: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     middles = np.stack([starts + (ends - starts - 2) // 2, starts + (ends - starts - 1) // 2])
     middles += middles >= np.arange(len(order))
     medians = np.full(len(numbers), np.nan)
-    medians[order] = np.where(ends - starts > 1, numbers[order][middles.clip(0, len(order) - 1)].mean(axis=0), np.nan)
+    medians[order] = np.where(
+        ends - starts > _MIN_MEDIAN, numbers[order][middles.clip(0, len(order) - 1)].mean(axis=0), np.nan
+    )
     return medians
 
 
@@ -145,11 +177,11 @@ class Numbers:
         self.spread = max((self._spread(logarithmic) for logarithmic in (False, True)), key=self._fit_of)
 
     def _fit_of(self, spread: Spread) -> float:
-        return float(spread.log_density(self.sample, self.own[self.sample]).sum())
+        return float(spread.fits(self.sample, self.own[self.sample]).sum())
 
     def _gain_of(self, regression: Spread) -> float:
         asked = (self.sample, self.own[self.sample])
-        return float(np.nansum(regression.log_density(*asked) - self.spread.log_density(*asked)))
+        return float(np.nansum(regression.fits(*asked) - self.spread.fits(*asked)))
 
     def _spread(self, logarithmic: bool) -> Spread:
         warp = _Warp.of(self.column, logarithmic)
@@ -157,13 +189,12 @@ class Numbers:
         distinct, counts = np.unique(self.own[self.sample], return_counts=True)
         warped = warp.apply(np.repeat(distinct, counts.clip(max=1 + len(self.sample) // 10)))
         centre = np.median(warped)
-        return Spread(warp, np.broadcast_to(centre, len(self.own)), _widths(warped - centre), 10.0**-self.decimals)
+        spread = Spread(warp, np.broadcast_to(centre, len(self.own)), _reaches(warped - centre), 10.0**-self.decimals)
+        return spread.with_best_tails(self.sample, self.own[self.sample])
 
     def chances(self, numbers: np.ndarray, stray: bool = False) -> np.ndarray:
         """Return the chance that a new number of the column is each of these, or that a wholly wrong one is."""
-        spread = self.spread
-        if stray:
-            spread = spread._replace(widths=np.full(2, _STRAY_WIDTH * (spread.widths.max() or 1)))
+        spread = self.spread.of_strays() if stray else self.spread
         precisions = self._precisions[_decimals(numbers).clip(min=self.decimals) - _DECIMALS[0]]
         return np.nan_to_num(np.exp(spread.log_density(np.zeros(len(numbers), int), numbers)) * precisions).clip(max=1)
 
@@ -204,10 +235,13 @@ class Numbers:
             coefficients, effects = _robust_fit(matrix[cells][:, kept], targets[cells])
             centres = coefficients[0] + matrix[:, kept] @ coefficients[1:]
             width = _width(targets[cells] - centres[cells])
+            if width > _WORTHWHILE * _width(targets[cells] - np.median(targets[cells])):
+                break
             idle = np.count_nonzero(effects <= _NOTABLE * width + 1e-5 * _width(targets[cells] - coefficients[0]))
             if not idle:
                 places = tuple(dict.fromkeys(place for term in kept for place in terms[term][0]))
-                return Spread(warp, centres, _widths(targets[cells] - centres[cells]), self.spread.step, places)
+                spread = Spread(warp, centres, _reaches(targets[cells] - centres[cells]), self.spread.step, places)
+                return spread.with_best_tails(cells, self.own[cells])
             # Not all at once: of two terms that say the same, each is idle only beside the other.
             kept = np.delete(kept, np.argsort(effects)[: (idle + 1) // 2])
         return None

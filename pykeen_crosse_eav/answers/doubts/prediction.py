@@ -49,7 +49,9 @@ class Tally:
         self.trials = self._of_others(self.weights)
         # A group of many values is open to new ones. In a group of one value, a stray is no precedent.
         agreeing = self._of_others(self.weights * self.hits[self.pairs])
-        self.openness = self._of_others(self.weights * newness) * (1 - agreeing / ((self.trials + TINY) * (self.trials + self.weights) + TINY)).clip(min=0)
+        self.openness = self._of_others(self.weights * newness) * (
+            1 - agreeing / ((self.trials + TINY) * (self.trials + self.weights) + TINY)
+        ).clip(min=0)
 
     def _hits_of(self, guesses: Guesses, novelties: np.ndarray) -> np.ndarray:
         """Count the other cells of each guess's group that have its value. One with a new value has a share in all."""

@@ -87,9 +87,10 @@ def extends(written: np.ndarray, meant: np.ndarray) -> np.ndarray:
 
 def _keys(label: str) -> list[str]:
     """Two labels that are one edit apart share one of these."""
+    ends = [label[: _SHORT // 2], label[-_SHORT // 2 :]] if len(label) >= _SHORT else []
     if len(label) > _SHORT:
-        return [label[: _SHORT // 2], label[-_SHORT // 2 :]]
-    return [label, *(label[:place] + label[place + 1 :] for place in range(len(label)))]
+        return ends
+    return [label, *ends, *(label[:place] + label[place + 1 :] for place in range(len(label)))]
 
 
 def likely_sources(labels: np.ndarray, counts: np.ndarray, asked: np.ndarray, alphabet: int) -> np.ndarray:

@@ -66,7 +66,9 @@ def _shared_blame(table: list[Judged], judged: Judged) -> Judged:
 def _estimated_rates(judgements: list[Judgement]) -> list[Rates]:
     sizes = np.array([[len(each.odds)] for each in judgements])
     wrong = [each.odds / (1 + each.odds) for each in judgements]
-    counts = np.array([[own @ (1 - each.slipped), own @ each.slipped] for own, each in zip(wrong, judgements, strict=True)])
+    counts = np.array(
+        [[own @ (1 - each.slipped), own @ each.slipped] for own, each in zip(wrong, judgements, strict=True)]
+    )
     pooled = (counts.sum(axis=0) + _TABLE_PRIOR * np.array(FIRST_RATES)) / (sizes.sum() + _TABLE_PRIOR)
     rates = (counts + _COLUMN_PRIOR * pooled) / (sizes + _COLUMN_PRIOR)
     return [Rates(min(_LEANING * mix_up, _MAX_MIX_UP), min(slip, _MAX_SLIP)) for mix_up, slip in rates]
