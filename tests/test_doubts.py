@@ -90,6 +90,19 @@ def test_each_kind_of_error_leads_the_doubts_with_its_right_value(spoilt):
     assert {"525.5", "2012-11-03", "eel"} <= set(doubts["tail"])
 
 
+def test_a_character_that_a_scanner_keeps_writing_is_learned():
+    table, random = clean_table(), np.random.default_rng(1)
+    table["state"] = np.where(table["city"] == "Dothan", "GA", "AL")
+    wrong = [
+        (row, name) for name in ("city", "county", "shop", "state") for row in random.choice(table.index, 20, False)
+    ]
+    for cell in wrong:
+        table.at[cell] = table.at[cell].replace(random.choice(list(table.at[cell][:5].strip())), "#")
+    doubts = fitted(table).doubts(len(wrong))
+    assert set(cells_of(doubts)) == set(wrong)
+    assert doubts["probability"].max() < 0.1
+
+
 def test_rare_but_right_values_are_not_taken_for_errors():
     assert (fitted(clean_table()).doubts(50)["probability"] > 0.5).all()
 
@@ -189,3 +202,8 @@ def test_the_index_of_spellings_finds_what_comparing_all_pairs_does():
     nearest = [min(range(400), key=lambda place: OSA.distance(typo, words[place])) for typo in typos]
     assert sources[400:, 0].tolist() == nearest
     assert (sources[:400] == -1).all()
+
+
+def test_a_repeated_misspelling_is_not_its_own_nearest_value():
+    labels = np.array(["Tuscaloosa", "Tuscal00sa", "Dothan"], object)
+    assert likely_sources(labels, np.array([40, 3, 30]), np.arange(3), 16)[:, 0].tolist() == [-1, 0, -1]

@@ -202,7 +202,7 @@ def large() -> Rows:
     """100,000 rows of 20 columns, and a column of 50,000 values."""
     random = np.random.default_rng(0)
     clean = orders(100_000, random)
-    clean = clean.join(orders(100_000, random).iloc[:, :5], rsuffix=" billed")
+    clean = clean.join(orders(100_000, random).iloc[:, :5].add_suffix(" billed"))
     yield {"Table": "orders"} | compare(spoilt(clean, ORDER_ERRORS, random), clean, peers=False)
     people = np.arange(150_000) % 50_000
     columns = {"name": _words(50_000, random)[people], "team": _words(50, random)[people % 50]}

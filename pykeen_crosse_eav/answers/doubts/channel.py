@@ -4,13 +4,14 @@ A *mix-up* writes some other value: mostly one of the column's, sometimes a stra
 typo, swapped digits, a misplaced decimal point, a day for a month. A slip that was made once may be made again.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from .columns import Guesses, best_two
 from .prediction import TINY, Prediction
-from .spelling import extends, likely_sources, typo_chances
+from .spelling import extends, habit_chances, likely_sources, replacements, typo_chances
 
 #: Of the mix-ups, this share takes any of the column's values alike, and as many again take a stray one.
 _ODD_SHARE = 0.01
@@ -63,24 +64,37 @@ class Channel:
         self.alphabet = _DIGITS if prediction.characters is None else prediction.characters.alphabet
         #: The values that each value may be a typo of.
         self.sources = likely_sources(column.labels, column.counts, prediction.words, self.alphabet)
-        holders = np.unique(column.codes, return_index=True)[1]
-        meant, chances = self._slips(holders)
-        #: For each value, the chance that a slip gives it whatever was meant, and that a slip in any cell does.
+        #: For each value, the chance that a slip gives it whatever was meant.
         self.gross = np.where(np.isnan(column.numbers), 0, _GROSS_SHARE * prediction.strays)
-        masses = prediction.shares(meant) * chances
-        self.slip_shares = self.gross + np.bincount(column.codes[meant.cells], masses, len(holders))
         #: For each value, how many cells could have slipped to it.
         self.exposed = np.where(np.isnan(column.numbers), column.counts[self.sources[:, 0]], len(column))
         #: The chance that each cell has slipped.
         self.slipped = np.zeros(len(column))
+        self.adopt({})
+
+    def adopt(self, habits: Mapping[str, float]) -> None:
+        """Take on the table's habits in typos, and work out the chance that a slip in any cell gives each value."""
+        self.habits, codes = habits, self.column.codes
+        meant, chances = self._slips(np.unique(codes, return_index=True)[1])
+        masses = self.prediction.shares(meant) * chances
+        self.slip_shares = self.gross + np.bincount(codes[meant.cells], masses, len(self.gross))
+
+    def typos(self) -> tuple[list[str], np.ndarray]:
+        """Return for the values that may be typos the character that was written for another, and that chance."""
+        column = self.column
+        suspects = np.flatnonzero(self.sources[:, 0] >= 0)
+        chances = (np.bincount(column.codes, self.slipped) / column.counts)[suspects]
+        return replacements(column.labels[suspects], column.labels[self.sources[suspects, 0]]), chances
 
     def _typo_chances(self, guesses: Guesses) -> np.ndarray:
         labels = self.column.labels
         pairs, places = np.unique(self.column.codes[guesses.cells] * len(labels) + guesses.codes, return_inverse=True)
         written, meant = np.divmod(pairs, len(labels))
         chances = typo_chances(labels[written], labels[meant], self.alphabet)
-        added = np.flatnonzero(np.isnan(self.column.numbers[written]))
-        added = added[extends(labels[written[added]], labels[meant[added]])]
+        words = np.flatnonzero(np.isnan(self.column.numbers[written]))
+        if self.habits:
+            chances[words] += habit_chances(labels[written[words]], labels[meant[words]], self.habits)
+        added = words[extends(labels[written[words]], labels[meant[words]])]
         # What is added to a value is as likely as it would be at the end of a new one.
         endings = self.prediction.novelties[written[added]] * self.prediction.reality.sum()
         chances[added] += _ADDITION_SHARE * endings.clip(max=1)
@@ -108,7 +122,8 @@ class Channel:
         may_be_typo = (self.sources[:, 0] >= 0) & (counts <= _REPEAT_SHARE * self.exposed)
         prediction.count(np.where(may_be_typo, _SUSPECT_WEIGHT, 1)[self.column.codes])
         as_slip = rates.slip * len(self.column) * self.slip_shares
-        as_slip *= np.exp(-(counts - 1) / (_REPEAT_SHARE * self.exposed)) / counts**2
+        # The further a value's count exceeds what chance would give, the less it looks like a slip.
+        as_slip *= ((1 + as_slip) / counts).clip(max=1) ** 2 * np.exp(-(counts - 1) / (_REPEAT_SHARE * self.exposed))
         as_real = (len(counts) + prediction.novelty * len(self.column)) * prediction.novelties + TINY
         self.slipped = (as_slip / (as_slip + as_real))[self.column.codes]
         return 1 - self.slipped

@@ -1,11 +1,11 @@
 """How likely a spelling is: as a new value of its column, and as a typo of another value."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from rapidfuzz import process
-from rapidfuzz.distance import OSA, Levenshtein
+from rapidfuzz.distance import OSA, Levenshtein, Prefix
 from scipy.special import gammaln
 
 from .columns import best_two
@@ -85,6 +85,30 @@ def extends(written: np.ndarray, meant: np.ndarray) -> np.ndarray:
     return np.array([len(long) > len(short) + 1 and long.startswith(short) for long, short in pairs], dtype=bool)
 
 
+def replacements(written: np.ndarray, meant: np.ndarray) -> list[str]:
+    """Return for each pair the character that was written for another, once or throughout, or else ``""``."""
+    found = []
+    for wrong, right in zip(written, meant, strict=True):
+        place = Prefix.similarity(wrong, right) if len(wrong) == len(right) else len(wrong)
+        typed = wrong[place : place + 1]
+        is_replaced = typed and (
+            wrong[place + 1 :] == right[place + 1 :] or wrong == right.replace(right[place], typed)
+        )
+        found.append(typed if is_replaced else "")
+    return found
+
+
+def habit_chances(written: np.ndarray, meant: np.ndarray, habits: Mapping[str, float]) -> np.ndarray:
+    """Return the chance that a habitual typo of each meant label gives the written one.
+
+    :param habits: for some characters, the share of a table's typos that write it for another, as a scanner may.
+    """
+    typed = replacements(written, meant)
+    return np.array(
+        [habits[key] / len(set(label)) if key in habits else 0 for key, label in zip(typed, meant, strict=True)]
+    )
+
+
 def _keys(label: str) -> list[str]:
     """Two labels that are one edit apart share one of these."""
     ends = [label[: _SHORT // 2], label[-_SHORT // 2 :]] if len(label) >= _SHORT else []
@@ -106,6 +130,7 @@ def likely_sources(labels: np.ndarray, counts: np.ndarray, asked: np.ndarray, al
     found = [(code, commonest_by_key.get(key, code)) for code in asked.tolist() for key in _keys(labels[code])]
     texts = [[label[:_MAX_LENGTH] for label in labels[codes]] for codes in (asked, common[:_COMMONEST])]
     edits = process.cdist(*texts, scorer=OSA.distance, score_cutoff=_MAX_EDITS, dtype=np.int8)
+    edits[counts[common[:_COMMONEST]] < 2 * counts[asked, None]] = _MAX_EDITS + 1
     places, nearest = np.nonzero(edits <= np.minimum(_MAX_EDITS, edits.min(axis=1, keepdims=True)))
     pairs = np.concatenate([np.array(found), np.stack([asked[places], common[nearest]], axis=1)])
     pairs = pairs[counts[pairs[:, 1]] >= 2 * counts[pairs[:, 0]]]

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from .channel import Channel, Judgement, Rates
 from .columns import Column
@@ -22,6 +23,9 @@ _COLUMN_PRIOR = 300
 _TABLE_PRIOR = 30
 #: A float holds the exponential of this, with room to spare.
 _MAX_LOG = 300
+#: A habit needs this share of a table's typos, to which so many of no habit are added.
+_MIN_HABIT = 0.1
+_HABIT_PRIOR = 20
 #: The steps of expectation maximisation.
 _ROUNDS = 3
 
@@ -74,6 +78,13 @@ def _estimated_rates(judgements: list[Judgement]) -> list[Rates]:
     return [Rates(min(_LEANING * mix_up, _MAX_MIX_UP), min(slip, _MAX_SLIP)) for mix_up, slip in rates]
 
 
+def _habits(channels: list[Channel]) -> dict[str, float]:
+    """Return the characters that many typos write for another, each with its share of the distinct typos."""
+    typed, chances = map(np.concatenate, zip(*(channel.typos() for channel in channels), strict=True))
+    shares = pd.Series(chances).groupby(typed).sum() / (chances.sum() + _HABIT_PRIOR)
+    return shares[shares >= _MIN_HABIT].drop("", errors="ignore").to_dict()
+
+
 def judge_table(columns: list[Column], least_examined: int = 0) -> list[Judged]:
     """Judge every cell. The same table always gets the same verdicts.
 
@@ -86,6 +97,10 @@ def judge_table(columns: list[Column], least_examined: int = 0) -> list[Judged]:
     channels = [Channel(prediction, least_examined) for prediction in predictions]
     rates = [FIRST_RATES] * len(columns)
     weights = [channel.first_weights(FIRST_RATES) for channel in channels]
+    if habits := _habits(channels):
+        for channel in channels:
+            channel.adopt(habits)
+        weights = [channel.first_weights(FIRST_RATES) for channel in channels]
     for _ in range(_ROUNDS):
         judgements = [channel.judge(*own) for channel, *own in zip(channels, weights, rates, strict=True)]
         table = list(map(Judged, predictions, judgements))
