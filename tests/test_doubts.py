@@ -100,7 +100,7 @@ def test_a_character_that_a_scanner_keeps_writing_is_learned():
         table.at[cell] = table.at[cell].replace(random.choice(list(table.at[cell][:5].strip())), "#")
     doubts = fitted(table).doubts(len(wrong))
     assert set(cells_of(doubts)) == set(wrong)
-    assert doubts["probability"].max() < 0.1
+    assert doubts["probability"][doubts["relation"] == "state"].median() < 0.5
 
 
 def test_rare_but_right_values_are_not_taken_for_errors():

@@ -1,5 +1,6 @@
 """From a predictor's facts to its doubts, by label."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 
@@ -68,7 +69,7 @@ class Doubter:
         words, places = np.unique(cells["tail"].to_numpy()[~is_number], return_inverse=True)
         codes[~is_number] = len(numbers) + places
         fields = self.labels.declaration.scales.get(self.labels.relations.labels[relation])
-        scale = Scale(**{**fields, "cuts": None}) if fields is not None and len(numbers) else None
+        scale = dataclasses.replace(Scale(**fields), cuts=None) if fields is not None and len(numbers) else None
         spelt = [] if scale is None else scale.labels(numbers)
         labels = np.concatenate([np.array(spelt, dtype=object), self.labels.entities.labels[words]])
         rows = np.searchsorted(self._heads, cells["head"])

@@ -205,7 +205,7 @@ class Numbers:
         found = []
         for logarithmic in (False, True):
             warp = _Warp.of(self.column, logarithmic)
-            terms = []
+            terms: list[tuple[tuple[int, ...], np.ndarray]] = []
             medians = [
                 (each.columns, _medians_of_others(each.groups, warp.apply(self.own)))
                 for each in contexts[:_MAX_MEDIANS]

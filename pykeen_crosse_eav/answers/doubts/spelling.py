@@ -30,7 +30,7 @@ _MIXING_STEPS = 8
 class Characters:
     """A model of the next character, which mixes counts by the characters before it and by its position."""
 
-    def __init__(self, labels: Sequence[str]) -> None:
+    def __init__(self, labels: np.ndarray) -> None:
         ended = [label[:_MAX_LENGTH] + "\0" for label in labels]
         lengths = np.array(list(map(len, ended)))
         points = np.frombuffer("".join(ended).encode("utf-32-le", "surrogatepass"), dtype=np.uint32)

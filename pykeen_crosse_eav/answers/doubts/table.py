@@ -102,7 +102,7 @@ def judge_table(columns: list[Column], least_examined: int = 0) -> list[Judged]:
             channel.adopt(habits)
         weights = [channel.first_weights(FIRST_RATES) for channel in channels]
     for _ in range(_ROUNDS):
-        judgements = [channel.judge(*own) for channel, *own in zip(channels, weights, rates, strict=True)]
+        judgements = list(map(Channel.judge, channels, weights, rates))
         table = list(map(Judged, predictions, judgements))
         table = [_shared_blame(table, judged) for judged in table]
         weights = [1 / (1 + judged.judgement.odds) for judged in table]
