@@ -21,6 +21,7 @@ from torch import Tensor
 from . import storage, workers
 from .answers.applicability import Applicability
 from .answers.completion import Answerer, Answers
+from .answers.doubts.doubter import Doubter
 from .answers.newcomers import adopt_weights, fold_in
 from .answers.rows import RowAnswerer
 from .answers.tally import Tally, account_of
@@ -369,14 +370,16 @@ class Predictor:
         frame = give_back(table, found.table, found.fills, self.labels.declaration, path, encoding=encoding)
         return _accounted(frame, found.account, found.tallies, quiet)
 
-    def doubts(self, k: int = 20, *, relations: Asked = None) -> pd.DataFrame:
-        """Return the known facts that look least likely, each with the answer that the model expects ``instead``."""
+    def doubts(self, k: int = 20, *, relations: Asked = None, why: bool = False) -> pd.DataFrame:
+        """Return the facts that are most likely wrong, held-out ones too, each with the likely right value ``instead``.
+
+        :param relations: by default the attributes and foreign keys, or in a graph without attributes all links.
+        :param why: add a column with each doubt's reason.
+        """
         require_counts(k=k)
-        known = self.graph.triples
-        answers, rivals = self.answerer.doubts(
-            known[torch.isin(known[:, 1], torch.tensor(self._relation_ids(relations)))], k
-        )
-        return self._frame(answers, False).assign(instead=pd.array(self.labels.entities.labels[rivals.numpy()], "str"))
+        asked = None if relations is None else self._relation_ids(relations)
+        frame = Doubter(self.answerer, self.training, self.labels, self.held_out).doubts(asked, k, why)
+        return frame.assign(why=frame.pop("reason").map(str).astype("str")) if why else frame
 
     def explain(self, head: str, relation: str, tail: str, *, paths: int = 5, supports: int = 3) -> Explanation:
         """Return the evidence for a fact among the known ones: at most so many paths, each with so many supports."""
