@@ -53,4 +53,7 @@ def update(
         say("Training again on all facts.")
         predictor = predictor.refit()
     predictor.save(output, overwrite)
+    if (retracted or table) and (report := output / "report.html").exists():
+        report.unlink()
+        say(f"Removed {report}, as it may show what was retracted.")
     say(f"Saved the model to {output}. It knows {predictor.training.num_triples:,} facts.")
