@@ -137,8 +137,8 @@ def test_a_new_entity_needs_no_retraining(predictor, people):
     old = predictor.model.entity_representations[0]()
     assert torch.equal(extended.model.entity_representations[0]()[: len(old)], old)
     assert predictor.predict(spouse, "works_for").equals(before)
-    with pytest.raises(InputError, match="Unknown value of 'hobby' 'golf'"):
-        predictor.with_facts([("Zoe", "hobby", "golf")])
+    with pytest.raises(InputError, match="Unknown relation 'handicap'"):
+        predictor.with_facts([("Zoe", "handicap", "7")])
 
 
 def test_test_facts_reach_nothing():

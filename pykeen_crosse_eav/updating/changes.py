@@ -32,8 +32,9 @@ class Change(NamedTuple):
     new_labels: Sequence[str]
     #: The exact number that each added fact stands for, or NaN.
     numbers: np.ndarray
-    #: The entities that stay even without a fact.
+    #: The entities that stay even without a fact, and those that go unless they have one.
     kept: Sequence[int] = ()
+    dropped: Sequence[int] = ()
     #: The words of all entities, as :class:`Traits` holds them. None leaves them as they are.
     words: pd.DataFrame | None = None
 
@@ -147,6 +148,7 @@ def revise(training: CoreTriplesFactory, held_out: Tensor | None, labels: Labels
 
     stays = torch.ones(len(names), dtype=torch.bool)
     stays[change.retracted[:, ::2]] = False
+    stays[list(change.dropped)] = False
     stays[remaining[:, ::2]] = True
     stays[list(change.kept)] = True
     origins = stays.nonzero()[:, 0]

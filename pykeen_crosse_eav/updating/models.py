@@ -1,6 +1,7 @@
 """Make the model of revised facts: whose vector is trusted, whose is fitted anew, and what is counted again."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from pykeen.models import Model
@@ -31,7 +32,7 @@ def with_evidence_of(
     """Give another embedding the evidence that a model has."""
     if not isinstance(model, RankedModel):
         return embedding
-    graph = graph_of(embedding, training) if model.knows_attributes else getattr(embedding, "graph")  # noqa: B009
+    graph: Any = graph_of(embedding, training) if model.knows_attributes else embedding.graph
     with seeded(0):
         ranker = remake(model.ranker, Knowledge(graph, embedding.eval()))
     return RankedModel(ranker, predict_with_sigmoid=model.predict_with_sigmoid)

@@ -1,9 +1,13 @@
 """Find what a user has changed in a table."""
 
+import collections
+import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.optimize
 import torch
 from torch import Tensor
 
@@ -29,6 +33,29 @@ def _heads(rows: Rows, whole: bool) -> list[str | None]:
     return [key or (label if by_place else None) for key, label in zip(rows.keys, rows.table.entities(), strict=True)]
 
 
+def _part_namesakes(rows: Rows, heads: list[str | None], labels: Labels, true: Tensor) -> None:
+    """Where training kept the rows of one name apart, as ``Ada`` and ``Ada (2)``, give each the likeliest of these."""
+    places_of = collections.defaultdict(list)
+    for place, head in enumerate(heads):
+        places_of[head].append(place)
+    for head, places in places_of.items():
+        numbered = (name for number in itertools.count(2) if (name := f"{head} ({number})") not in places_of)
+        if head is None or len(places) == 1 or (second := next(numbered)) not in labels.entities.ids:
+            continue
+        names = [head, second, *itertools.islice(numbered, len(places) - 2)]
+        ids = torch.tensor([labels.entities.ids.get(name, -1) for name in names])
+        known = set(labels.frame(true[torch.isin(true[:, HEAD], ids)]).itertuples(index=False, name=None))
+        shared = [
+            [
+                sum((name, r, tail) in known for r, cells in rows.values.items() for tail in cells[place])
+                for name in names
+            ]
+            for place in places
+        ]
+        for place, chosen in zip(places, scipy.optimize.linear_sum_assignment(shared, maximize=True)[1], strict=True):
+            heads[place] = names[chosen]
+
+
 def _cells(rows: Rows, heads: list[str | None]) -> pd.DataFrame:
     """Return the facts in the cells, each with the exact number of its cell."""
     no_numbers = np.full(len(heads), np.nan)
@@ -51,11 +78,16 @@ def _has_other_number(cells: pd.DataFrame, known: pd.DataFrame) -> Tensor:
     return torch.tensor((cells["number"].notna() & ~cells.index.isin(same)).to_numpy())
 
 
+def _are_read(rows: Rows, labels: Labels, words: pd.DataFrame) -> np.ndarray:
+    """Flag the entities' words that come from a column which the table has."""
+    vocabulary = labels.declaration.traits.vocabulary
+    return np.array([column in rows.texts for column, _ in vocabulary], dtype=bool)[words["word"].to_numpy()]
+
+
 def _words(rows: Rows, heads: list[str | None], labels: Labels) -> tuple[pd.DataFrame, set[str]]:
     """Return the words of all entities, and the labels of those that had others."""
     traits = labels.declaration.traits
-    is_read = np.array([column in rows.texts for column, _ in traits.vocabulary], dtype=bool)
-    is_replaced = traits.words["head"].isin(heads) & is_read[traits.words["word"].to_numpy()]
+    is_replaced = traits.words["head"].isin(heads) & _are_read(rows, labels, traits.words)
     found = known_words(heads, rows.texts, traits.vocabulary).dropna().astype(WORD_COLUMNS).drop_duplicates()
     differing = pd.concat([traits.words[is_replaced].drop_duplicates(), found]).drop_duplicates(keep=False)
     return pd.concat([traits.words[~is_replaced], found], ignore_index=True), set(differing["head"])
@@ -78,13 +110,14 @@ def change_of_table(
     """
     rows = read_rows(source, labels.declaration, labels.relations.ids, entities=labels.entities.ids, **reading)
     heads = _heads(rows, whole)
+    _part_namesakes(rows, heads, labels, true)
     cells = _cells(rows, heads)
     named = [head for head in heads if head is not None]
     facts, newcomers = labels.extended_triples(cells.iloc[:, :3].itertuples(index=False), named)
     ids = {**labels.entities.ids, **newcomers}
     present = torch.tensor([ids[head] for head in named], dtype=torch.long).unique()
 
-    def of_columns(names: Any) -> Tensor:
+    def of_columns(names: Iterable[str]) -> Tensor:
         return torch.isin(true[:, RELATION], torch.tensor([labels.relations.ids[name] for name in names]))
 
     of_rows = torch.isin(true[:, HEAD], present)
@@ -98,15 +131,18 @@ def change_of_table(
     if rows.table.key is None and not whole:
         _require_same_order(is_edited)
 
-    lacking = true[~of_rows & of_columns({*rows.places, *labels.declaration.columns})]
-    lacking_rows = labels.entities.labels[lacking[:, HEAD].unique().numpy()]
+    is_read = _are_read(rows, labels, words)
+    of_table = {*labels.entities.labels[true[of_columns(rows.places), HEAD].numpy()], *words["head"][is_read]}
+    lacking_rows = sorted(of_table.difference(named))
+    dropped = [ids[row] for row in lacking_rows if whole]
     if whole:
-        retracted = torch.cat([retracted, lacking])
-        words = words[words["head"].isin(named)]
+        is_lacking = torch.isin(true[:, HEAD], torch.tensor(dropped, dtype=torch.long))
+        retracted = torch.cat([retracted, true[is_lacking & of_columns({*rows.places, *labels.declaration.columns})]])
+        words = words[~words["head"].isin(lacking_rows)]
     # An edited row is answered from all its cells, so none of them stays held out.
     is_added = torch.isin(facts[:, HEAD], changed)
     numbers = cells["number"].to_numpy()[is_added.numpy()]
-    change = Change(retracted, facts[is_added], list(newcomers), numbers, present.tolist(), words)
+    change = Change(retracted, facts[is_added], list(newcomers), numbers, present.tolist(), dropped, words)
 
     account = Account(rows.account)
     counts = {"new": (~is_known).sum(), "edited": is_edited.sum(), "unchanged": (~is_edited).sum()}
