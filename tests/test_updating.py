@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import torch
 from click.testing import CliRunner
-from helpers import QUIET, all_facts, labelled
+from helpers import QUIET, all_facts, dataset_of, labelled
 from hypothesis import given
 from hypothesis import strategies as st
 from pykeen.pipeline import pipeline
@@ -13,6 +13,7 @@ from pykeen.pipeline import pipeline
 import pykeen_crosse_eav as eav
 from pykeen_crosse_eav.cli import main
 from pykeen_crosse_eav.errors import InputError
+from pykeen_crosse_eav.evidence import link_network
 from pykeen_crosse_eav.graph import paths
 from pykeen_crosse_eav.graph.paths import PathIndex
 
@@ -276,3 +277,22 @@ def test_a_model_of_version_1_takes_facts(name, request, tmp_path):
     assert loaded.predict("new", relation, include_known=True).equals(
         updated.predict("new", relation, include_known=True)
     )
+
+
+def test_rows_of_one_name_stay_apart(table):
+    named = table[["id", "colour", "shade", "size"]].rename(columns={"id": "person"})
+    named.loc[[30, 31]] = [["Ada", "red", "warm", "small"], ["Ada", "blue", "cold", "large"]]
+    fitted = eav.fit(eav.read_dataset(table=named, quiet=True), epochs=1, evidence=False, **QUIET)
+    assert "Ada (2)" in fitted.training.entity_to_id
+    for order in (named, named[::-1]):
+        assert true_facts(fitted.with_table(order, whole=True, quiet=True)) == true_facts(fitted)
+
+
+def test_the_link_networks_of_a_graph_are_kept_as_it_shrinks(monkeypatch, tmp_path):
+    links = [f"e{i} next e{i + 1}" for i in range(80)]
+    monkeypatch.setattr(link_network, "_LINKS_FOR_SEVERAL", 70)
+    fitted = eav.fit(dataset_of(links[10:], links[:10]), epochs=1, evidence=["link_network"], **QUIET)
+    updated = fitted.without_facts([links[-1].split()])
+    for own in (updated, saved_and_loaded(updated, tmp_path / "model")):
+        assert len(own.model.ranker.sources["link_network"].readers) == 3
+        assert own.predict("e20", "next").equals(updated.predict("e20", "next"))

@@ -27,6 +27,7 @@ Row = dict[str, Any]
 Rows = Iterator[Row]
 QUIET = {"use_tqdm": False, "device": os.environ.get("BENCHMARK_DEVICE", "cpu")}
 _ARCHIVES = {"FB15k-237": "FB15k-237.tar.gz", "WN18RR": "WN18RR.tar.gz", "WN18": "WN18-openke.tar.gz"}
+_FILES = {"triples": "train", "validation": "valid", "testing": "test"}
 
 logging.disable(logging.WARNING)
 warnings.filterwarnings("ignore", module="pykeen|torch|optuna|sklearn")
@@ -44,6 +45,9 @@ def load(name: str, **options: Any) -> Dataset:
         return eav.FB24k(data_file("FB24k.zip"), **options)
     if name == "CoDEx-S":
         return eav.read_dataset(data_file("tasks/codex-s"), quiet=True, **options)
+    if name.startswith("grail-"):
+        parts = {part: data_file(f"tasks/{name}/{file}.txt") for part, file in _FILES.items()}
+        return eav.read_dataset(**parts, quiet=True, **options)
     if name not in _ARCHIVES:
         return get_dataset(dataset=name, dataset_kwargs=options)
     with tempfile.TemporaryDirectory() as folder:
