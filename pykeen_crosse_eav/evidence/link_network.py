@@ -117,12 +117,12 @@ class LinkNetwork(Network):
     def _new_readers(self, count: int) -> nn.ModuleList:
         return nn.ModuleList(_Reader(2 * self.graph.schema.num_relations) for _ in range(count))
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *arguments: Any, **options: Any) -> None:
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any, **options: Any) -> None:
         """Take as many networks as were trained, on a graph that may have had another size."""
-        count = sum(f"{prefix}readers.{place}.near" in state for place in range(_MAX_NETWORKS))
+        count = sum(f"{prefix}readers.{place}.near" in state_dict for place in range(_MAX_NETWORKS))
         if count and count != len(self.readers):
             self.readers = self._new_readers(count)
-        super()._load_from_state_dict(state, prefix, *arguments, **options)
+        super()._load_from_state_dict(state_dict, prefix, *arguments, **options)
 
     @classmethod
     def suits(cls, knowledge: Knowledge) -> bool:

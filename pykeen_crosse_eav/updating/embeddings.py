@@ -1,6 +1,7 @@
 """Carry an embedding over to other entities and values, and fit the vectors of some of them."""
 
 import copy
+from typing import Any
 
 import torch
 from pykeen.models import Model
@@ -61,7 +62,7 @@ def stock_carried_over(trained: Model, origins: Tensor) -> Model:
             f"A {type(trained).__name__} can neither gain nor lose an entity, as its entities' vectors are no plain "
             "Embedding. Train it again."
         )
-    model = copy.deepcopy(trained)
+    model: Any = copy.deepcopy(trained)
     for part in model.entity_representations:
         part._embeddings = nn.Embedding.from_pretrained(carried(part._embeddings.weight, origins), freeze=False)
         part.max_id = len(origins)
