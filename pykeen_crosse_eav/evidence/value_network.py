@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ..graph.graph import Graph, as_segments, incidence
 from ..graph.guests import GuestGraph, edges_of
+from ..graph.origins import NEW, Origins, carried, places_among
 from ..graph.queries import VALUE_TASK, Queries
 from ..kernels.comparison import Comparison
 from ..kernels.elementwise import dropout
@@ -101,12 +102,17 @@ class ValueNetwork(Network):
     def suits(cls, knowledge: Knowledge) -> bool:
         return len(knowledge.graph.facts) > 0
 
-    def adopt(self, trained: Self) -> None:
-        """Entities that have become popular get zeros."""
-        fixed = self.around.max_id - len(self.popular)
-        rows = torch.cat([torch.arange(fixed), fixed + torch.searchsorted(self.popular, trained.popular)])
-        around = torch.zeros(self.around.weight.shape).index_copy_(0, rows, trained.around.weight.detach())
-        self.load_state_dict(trained.state_dict() | {"around._embeddings.weight": around})
+    def adopt(self, trained: Self, origins: Origins) -> None:
+        """New values, and entities that have become popular, get the mean vector."""
+        num_kinds = 2 * self.graph.schema.num_relations
+        popular = places_among(trained.popular, origins.entities[self.popular])
+        first_popular = num_kinds + trained.graph.schema.num_pairs
+        blocks = [(0, torch.arange(num_kinds)), (num_kinds, origins.pairs), (first_popular, popular)]
+        around = torch.cat([torch.where(rows == NEW, NEW, start + rows) for start, rows in blocks])
+        state = trained.state_dict()
+        for name, rows in {"own": origins.pairs, "answers": origins.pairs, "around": around}.items():
+            state[f"{name}._embeddings.weight"] = carried(getattr(trained, name).weight, rows)
+        self.load_state_dict(state)
 
     def hosting(self, guests: GuestGraph) -> Self:
         source = super().hosting(guests)
