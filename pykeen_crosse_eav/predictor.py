@@ -37,6 +37,7 @@ from .filling import Filling, find_fills
 from .graph.graph import Graph
 from .graph.queries import RELATION, TAIL
 from .io.account import Account
+from .io.linked.connection import Database
 from .io.sheets import Source, as_text
 from .io.writing import check_output, give_back
 from .labels import Labels
@@ -61,7 +62,7 @@ Asked = str | Sequence[str] | None
 #: (head, relation, tail) labels, or a DataFrame with those columns.
 Facts: TypeAlias = Iterable[Sequence[Any]] | pd.DataFrame
 #: The arguments that say how a table to fill is read. All else is read as in training.
-_READING = ("separator", "encoding", "worksheet", "header")
+_READING = ("separator", "encoding", "worksheet", "header", "name")
 
 
 def _is_many(labels: Any) -> bool:
@@ -235,7 +236,7 @@ class Predictor:
         return list(self.graph.schema.names)
 
     def is_single_valued(self, relation: str) -> bool:
-        """Tell whether the known facts give no entity two answers for this attribute or link."""
+        """Tell whether next to no entity (under 2%) has two known answers for this attribute or link."""
         return self._scorer.is_single(self.labels.relations.id_of(relation))
 
     def _frame(self, answers: Answers, why: bool, known: bool = False) -> pd.DataFrame:
@@ -335,6 +336,7 @@ class Predictor:
         *,
         relations: Asked = None,
         append: bool = False,
+        database: Database | None = None,
         **reading: Any,
     ) -> Filling:
         """Do the work of :meth:`fill_table`, but for the writing."""
@@ -343,7 +345,7 @@ class Predictor:
         wanted = None if relations is None else self.labels.relations.labels[self._relation_ids(relations)].tolist()
         fold = self._fold_in_rows if isinstance(embedding_of(self.model), QueryModel) else None
         answerer = RowAnswerer(self.answerer, self._applicability, fold)
-        return find_fills(table, self.labels, answerer, wanted, min_probability, append, **reading)
+        return find_fills(table, self.labels, answerer, wanted, min_probability, append, database, **reading)
 
     def fill_table(
         self,
@@ -353,6 +355,7 @@ class Predictor:
         *,
         relations: Asked = None,
         append: bool = False,
+        database: Database | None = None,
         overwrite: bool = False,
         quiet: bool = False,
         **reading: Any,
@@ -364,13 +367,17 @@ class Predictor:
         :param output: also write it to this file: csv, tsv, or the format that it came in.
         :param relations: fill only these columns.
         :param append: also add values to the lists that hold some.
+        :param database: the SQLite file or SQLAlchemy URL that has the table, which is then given by its name.
         :param quiet: do not print what became of each column's blanks. The result's ``attrs`` tell it in any case.
-        :param reading: ``separator``, ``encoding``, ``worksheet`` or ``header``, as for ``read_dataset``.
+        :param reading: ``separator``, ``encoding``, ``worksheet`` or ``header``, as for ``read_dataset``. ``name`` says
+            which of several tables it is, where neither its file nor its columns tell.
         """
-        path = check_output(table, output, overwrite)
-        found = self.find_fills(table, min_probability, relations=relations, append=append, **reading)
+        path = check_output(table, output, overwrite, database)
+        found = self.find_fills(
+            table, min_probability, relations=relations, append=append, database=database, **reading
+        )
         encoding = reading.get("encoding", "utf-8")
-        frame = give_back(table, found.table, found.fills, self.labels.declaration, path, encoding=encoding)
+        frame = give_back(found.source, found.table, found.fills, self.labels.declaration, path, encoding=encoding)
         return _accounted(frame, found.account, found.tallies, quiet)
 
     def doubts(self, k: int = 20, *, relations: Asked = None, why: bool = False) -> pd.DataFrame:

@@ -1,6 +1,8 @@
 """The table tasks: the defaults beside the models that a user would train, given the same text, lists and links."""
 
+import contextlib
 import dataclasses
+import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -68,6 +70,23 @@ def _facebook() -> Task:
     files = {"triples": data_file("tasks/facebook/links.csv"), "table": data_file("tasks/facebook/table.csv")}
     table = _csv("facebook/table").set_index("id")
     return Task(files, table, _csv("facebook/truth"), texts=("page_name",), links=_csv("facebook/links"))
+
+
+def _chinook() -> Task:
+    """The peers get the tracks joined with their albums, artists and playlists."""
+    file = data_file("tasks/chinook/chinook.sqlite")
+    query = """
+        SELECT 'Track/' || TrackId AS key, Track.Name, AlbumId, MediaTypeId, Composer, Milliseconds, Bytes, UnitPrice,
+            Title, ArtistId, Artist.Name AS Artist, 'Genre/' || GenreId AS "Track.GenreId",
+            (SELECT group_concat('list' || PlaylistId) FROM PlaylistTrack WHERE TrackId = Track.TrackId) AS Playlists
+        FROM Track JOIN Album USING (AlbumId) JOIN Artist USING (ArtistId)
+    """
+    with contextlib.closing(sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro", uri=True)) as connection:
+        table = pd.read_sql(query, connection, index_col="key").fillna("").astype(str)
+    truth = _csv("chinook/truth")
+    truth = truth.assign(key="Track/" + truth["key"], column="Track.GenreId", cell="Genre/" + truth["cell"])
+    kinds = {"texts": ("Name", "Composer", "Title", "Artist"), "lists": ("Playlists",)}
+    return Task({"database": file}, table, truth, **kinds, numbers=("Milliseconds", "Bytes"))
 
 
 def _adjacency(task: Task) -> scipy.sparse.csr_array:
@@ -183,5 +202,10 @@ def facebook() -> Rows:
     return _compared(_facebook)
 
 
+def chinook() -> Rows:
+    """A music shop's eleven tables in SQLite. The genre of a fifth of the tracks is hidden."""
+    return _compared(_chinook)
+
+
 if __name__ == "__main__":
-    main(netflix, facebook)
+    main(netflix, facebook, chinook)

@@ -74,8 +74,8 @@ def complete(
     append: bool, doubts: int | None, why: bool, **options: Any,
 ) -> None:  # fmt: skip
     """List the missing facts that MODEL finds probable, or fill them into your --table."""
-    if (table and (doubts or why)) or (doubts and why):
-        raise click.UsageError("--table goes without --doubts and --why, and --doubts without --why.")
+    if table and (doubts or why):
+        raise click.UsageError("--table goes without --doubts and --why.")
     for option, value in (("--append", append), ("--database", options["database"]), ("--name", options["name"])):
         if value and not table:
             raise click.UsageError(f"{option} needs a --table.")
@@ -87,4 +87,7 @@ def complete(
         return
     write = writer(options)
     predictor = eav.load(model)
-    write(predictor.doubts(doubts, relations=relations or None) if doubts else predictor.complete(**asked, why=why))
+    if doubts:
+        write(predictor.doubts(doubts, relations=relations or None, why=why))
+    else:
+        write(predictor.complete(**asked, why=why))

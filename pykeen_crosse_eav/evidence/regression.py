@@ -8,6 +8,7 @@ from ..graph.graph import Graph, as_segments, incidence
 from ..kernels.classifiers import descend_softmax
 from .classifiers import Classifiers, Classify, Examples, State
 from .descriptions import Descriptions, describe, host_of
+from .joins import joined_tokens
 from .source import Knowledge, Linear
 
 _EPOCHS = 5
@@ -42,7 +43,10 @@ def weights_of(state: State, described: Descriptions, num_tails: int) -> scipy.s
 
 
 class Regression(Classifiers):
-    """Gives a tail the sum of its weights for the entity's words, numbers, values and linked entities."""
+    """Gives a tail the sum of its weights for the entity's words, numbers, values and linked entities.
+
+    The rows that foreign keys join to the entity count too.
+    """
 
     name = "regression"
     linear = {"score": Linear(prior=1.5, nominees=16)}  # noqa: RUF012
@@ -54,7 +58,7 @@ class Regression(Classifiers):
     def fit(self, examples: Examples) -> State:
         described = describe(host_of(self.graph))
         holders = examples.holders[:_MAX_ROWS]
-        rows = described.matrix[holders]
+        rows = joined_tokens(host_of(self.graph), examples.relation, holders)
         is_held = np.bincount(rows.indices, minlength=rows.shape[1]) > 0
         columns = np.flatnonzero(is_held & described.is_usable_for(examples.relation))
         # A last token that every row has learns the base rates.
@@ -75,6 +79,7 @@ class Regression(Classifiers):
         weights = weights_of(state, describe(host_of(self.graph)), len(examples.tails))
 
         def classify(graph: Graph, entities: np.ndarray) -> dict[str, np.ndarray]:
-            return {"score": (describe(graph).matrix[entities] @ weights).toarray() + state["biases"]}
+            rows = joined_tokens(graph, examples.relation, entities)
+            return {"score": (rows @ weights).toarray() + state["biases"]}
 
         return classify
