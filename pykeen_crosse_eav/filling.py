@@ -1,6 +1,7 @@
 """Find the fills for a user's table: from its cells to ids, and from the answers back to its cells."""
 
 import contextlib
+import functools
 import itertools
 import math
 from collections.abc import Collection, Sequence
@@ -11,9 +12,13 @@ import pandas as pd
 import torch
 
 from .answers.applicability import Verdict
+from .answers.bars import Bars
+from .answers.decisions import Decisions
 from .answers.rows import UNKNOWN, Column, DistinctRows, Filled, RowAnswerer, places_by_row
 from .answers.tally import Tally, account_of
 from .errors import InputError, require
+from .explain.parts import THIS_ROW
+from .explain.reasoner import Reasoner
 from .graph.queries import TAIL
 from .graph.traits import EntityTraits, bags_of
 from .io.account import Account, counted, some
@@ -27,6 +32,7 @@ from .io.words import known_words
 from .io.writing import Fill, closed_cells
 from .kernels.segments import Segments, offsets_of
 from .labels import Labels, Vocabulary
+from .reviewing import as_decided, fingerprints
 
 
 class Filling(NamedTuple):
@@ -38,6 +44,21 @@ class Filling(NamedTuple):
     account: Account
     #: What the table was read from. For one of a database, that is a frame.
     source: Source
+    #: The rows as labels, and the fills by the model's labels. In ``fills``, a foreign key's are those of its cells.
+    rows: Rows
+    offers: list[Fill]
+
+
+class Request(NamedTuple):
+    """What to fill."""
+
+    #: The labels of the relations. None means the targets, or else all that the table has.
+    relations: Sequence[str] | None
+    bars: Bars
+    #: Whether a list that holds something may gain values, and whether each fill gets its reason and its runner-up.
+    append: bool
+    why: bool
+    decisions: Decisions
 
 
 def _id_of(values: Vocabulary, label: str) -> int:
@@ -80,7 +101,23 @@ def _distinct_rows(rows: Rows, labels: Labels, traits: EntityTraits) -> Distinct
     return DistinctRows(entities, columns, _traits_now(rows, traits.select(entities), labels))
 
 
-def _fills(filled: Filled, copies: np.ndarray, body: np.ndarray, place: int, labels: Labels) -> list[Fill]:
+def _reasons(filled: Filled, labels: Labels) -> np.ndarray:
+    """Return the reason and the runner-up of each answer."""
+    answers = filled.answers
+    texts = np.full((len(answers.rows), 2), "", dtype=object)
+    for answerer, ids in filled.voices:
+        own = (ids[answers.rows] != UNKNOWN).nonzero()[:, 0]
+        graph = answerer.scorer.graph
+        newcomers = ids[ids >= labels.schema.num_entities].tolist()
+        names = dict.fromkeys(newcomers, THIS_ROW if graph.has_guests else "a new row")
+        briefs = Reasoner(answerer.scorer, answerer.calibration, labels, names).briefs(answers.triples[own], TAIL, True)
+        for place, (reason, other, probability) in zip(own.tolist(), briefs, strict=True):
+            is_named = other is not None and other < labels.schema.num_entities
+            texts[place] = reason, f"{labels.entities.labels[other]} ({probability:.2f})" if is_named else ""
+    return texts
+
+
+def _fills(filled: Filled, copies: np.ndarray, body: np.ndarray, place: int, labels: Labels, why: bool) -> list[Fill]:
     """Return the fills of one column for the sheet's rows ``body``, which are these copies of the distinct rows."""
     answers = filled.answers
     places = places_by_row(answers.rows, len(filled.is_blank)).select(torch.from_numpy(copies))
@@ -92,16 +129,17 @@ def _fills(filled: Filled, copies: np.ndarray, body: np.ndarray, place: int, lab
         answers.probabilities.tolist(),
         (~filled.is_blank[answers.rows.numpy()]).tolist(),
         [None if math.isnan(number) else number for number in numbers.tolist()],
+        *(_reasons(filled, labels)[places.items.numpy()].T.tolist() if why else ()),
     )
     return [Fill(row, place, *rest) for row, *rest in zip(*parts, strict=True)]
 
 
-def _tally(filled: Filled, unseen: int, copies: np.ndarray, is_closed: np.ndarray, is_written: np.ndarray) -> Tally:
+def _tally(filled: Filled, unseen: int, copies: np.ndarray, is_closed: np.ndarray, outcomes: np.ndarray) -> Tally:
+    """``outcomes`` has the verdict on each row's fills: they were written, rejected, or else ``UNSURE``."""
     is_blank = filled.is_blank[copies]
     verdicts = np.where(is_closed, Verdict.CLOSED, filled.verdicts[copies])
-    verdicts[(verdicts == Verdict.FILLED) & ~is_written] = Verdict.UNSURE
-    has_gained = np.isin(copies, filled.answers.rows.numpy()) & ~is_blank & ~is_closed
-    return Tally(verdicts[is_blank], int(has_gained.sum()), unseen)
+    verdicts = np.where((verdicts == Verdict.FILLED) | (outcomes == Verdict.FILLED), outcomes, verdicts)
+    return Tally(verdicts[is_blank], int(((outcomes == Verdict.FILLED) & ~is_blank).sum()), unseen)
 
 
 def _chosen_columns(rows: Rows, wanted: Collection[str] | None, targets: Collection[str] | None) -> list[str]:
@@ -117,17 +155,12 @@ def find_fills(
     source: Source,
     labels: Labels,
     answerer: RowAnswerer,
-    wanted: Sequence[str] | None,
-    least: float,
-    append: bool,
+    request: Request,
     database: Database | None = None,
     **reading: Any,
 ) -> Filling:
     """Read a table, and answer each row from its own cells.
 
-    :param wanted: the labels of the relations to fill. None means the targets, or else all that the table has.
-    :param least: the least probability of a fill.
-    :param append: whether a list that holds something may gain values.
     :param database: that which has the table. ``source`` is then its name.
     """
     if database is not None:
@@ -135,30 +168,38 @@ def find_fills(
         stored_as, source = read_frame(database, str(source))
         reading["name"] = reading.get("name") or (stored_as if labels.declaration.tables else None)
     rows = read_rows(source, labels.declaration, labels.relations.ids, entities=labels.entities.ids, **reading)
-    relations = {name: labels.relations.ids[name] for name in _chosen_columns(rows, wanted, labels.declaration.targets)}
+    chosen = _chosen_columns(rows, request.relations, labels.declaration.targets)
+    relations = {name: labels.relations.ids[name] for name in chosen}
     if not relations:
-        return Filling(rows.table, [], {}, Account([*rows.account, _nothing_to_fill(rows)]), source)
+        return Filling(rows.table, [], {}, Account([*rows.account, _nothing_to_fill(rows)]), source, rows, [])
     distinct = _distinct_rows(rows, labels, answerer.answerer.scorer.graph.traits)
-    filled = answerer.fill(distinct, list(relations.values()), least, append)
+    filled = answerer.fill(distinct, list(relations.values()), request.bars, request.append)
     closed = closed_cells(source, rows.table, encoding=reading.get("encoding", "utf-8"))
     closed_rows, closed_columns = np.array(list(closed), dtype=int).reshape(-1, 2).T
     body = np.array(rows.table.body)
+    row_names = functools.cache(
+        lambda: [own or key or "" for own, key in zip(fingerprints(rows), rows.keys, strict=True)]
+    )
     fills = []
+    offers = []
     tallies = {}
     written: dict[tuple[int, int], str] = {}
     for name, relation in relations.items():
         place = rows.places[name]
         is_closed = np.isin(body, closed_rows[closed_columns == place])
-        own = _fills(filled[relation], distinct.copies[~is_closed], body[~is_closed], place, labels)
+        own = _fills(filled[relation], distinct.copies[~is_closed], body[~is_closed], place, labels, request.why)
+        rejected: set[int] = set()
+        if request.decisions:
+            own, rejected = as_decided(own, rows, row_names(), name, request.decisions, set(body[is_closed].tolist()))
+        offers += own
         if name in rows.references:
             own = fills_of_cells(own, rows.table, rows.references[name], rows.readings[name], written)
         fills += own
-        is_written = np.isin(body, [fill.row for fill in own])
-        tallies[name] = _tally(
-            filled[relation], distinct.count_unseen(relation), distinct.copies, is_closed, is_written
-        )
+        outcomes = np.where(np.isin(body, list(rejected)), Verdict.REJECTED, Verdict.UNSURE)
+        outcomes[np.isin(body, [fill.row for fill in own])] = Verdict.FILLED
+        tallies[name] = _tally(filled[relation], distinct.count_unseen(relation), distinct.copies, is_closed, outcomes)
     account = Account([*rows.account, *account_of(tallies), *_notes(rows, distinct, labels, relations)])
-    return Filling(rows.table, fills, tallies, account, source)
+    return Filling(rows.table, fills, tallies, account, source, rows, offers)
 
 
 def _nothing_to_fill(rows: Rows) -> str:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,14 @@ from .graph.schema import Schema, label_maps
 from .io.account import some, spelling_key
 from .io.ranges import Scale
 from .io.sheets import as_text
+
+
+class Fact(NamedTuple):
+    """The labels of a fact, in its stored direction."""
+
+    head: str
+    relation: str
+    tail: str
 
 
 class Vocabulary:
@@ -174,12 +182,21 @@ class Labels:
         """Return a label's display name. Name the relation of a tail: a literal value is no entity, and has none."""
         return label if relation in self.declaration.literal else self.declaration.names.get(label, label)
 
+    def named(self, fact: Fact) -> Fact:
+        """Return a fact in display names."""
+        return Fact(self.name(fact.head), self.name(fact.relation), self.name(fact.tail, fact.relation))
+
     def frame(self, triples: Tensor, **columns: Tensor) -> pd.DataFrame:
         """Return the labels of ``(n, 3)`` ids, with further columns."""
         heads, relations, tails = triples.numpy().T
         labels = self.entities.labels[heads], self.relations.labels[relations], self.entities.labels[tails]
         texts = {name: pd.array(part, "str") for name, part in zip(("head", "relation", "tail"), labels, strict=True)}
         return pd.DataFrame(texts | {name: column.numpy() for name, column in columns.items()}, copy=False)
+
+    def facts(self, triples: Tensor) -> list[Fact]:
+        """Return the labels of ``(n, 3)`` ids."""
+        entities, relations = self.entities.labels, self.relations.labels
+        return [Fact(entities[head], relations[relation], entities[tail]) for head, relation, tail in triples.tolist()]
 
     def with_names(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Add the columns ``head_name`` and ``tail_name``, if there are display names."""

@@ -20,7 +20,9 @@ from torch import Tensor
 
 from . import storage, workers
 from .answers.applicability import Applicability
+from .answers.bars import USUAL_PROBABILITY, Bars
 from .answers.completion import Answerer, Answers
+from .answers.decisions import Decisions
 from .answers.doubts.doubter import Doubter
 from .answers.rows import RowAnswerer
 from .answers.tally import Tally, account_of
@@ -31,27 +33,32 @@ from .evaluation.final import measured_again
 from .evaluation.results import EAVMetricResults
 from .evidence.catalogue import chosen_sources
 from .evidence.source import Knowledge
+from .explain.blanks import blank_in_words
+from .explain.explainer import ASKED, Explainer
 from .explain.explanation import Explanation
-from .explain.search import Explainer
-from .filling import Filling, find_fills
+from .explain.reasoner import Reasoner
+from .filling import Filling, Request, find_fills
 from .graph.graph import Graph
-from .graph.queries import RELATION, TAIL
-from .io.account import Account
+from .graph.queries import HEAD, RELATION, TAIL
+from .io.account import Account, counted
 from .io.linked.connection import Database
+from .io.review_sheet import check_sheet, read_review, write_review
 from .io.sheets import Source, as_text
 from .io.writing import check_output, give_back
 from .labels import Labels
 from .models.base import QueryModel
 from .pages import printable
-from .ranking.assembly import Fold, assemble, graph_of, unseen
+from .ranking.assembly import Fold, are_among, assemble, graph_of, unseen
 from .ranking.calibration import Calibration
 from .ranking.model import RankedModel, embedding_of
 from .ranking.ranker import Ranker
 from .ranking.scoring import Scorer, single_valued
+from .reviewing import Reviewer
 from .training import runs
 from .training.presets import epochs_for
 from .updating.changes import Change, revise
 from .updating.models import updated_model, with_evidence_of
+from .updating.reviews import review_of
 from .updating.tables import change_of_table
 
 if TYPE_CHECKING:
@@ -63,6 +70,11 @@ Asked = str | Sequence[str] | None
 Facts: TypeAlias = Iterable[Sequence[Any]] | pd.DataFrame
 #: The arguments that say how a table to fill is read. All else is read as in training.
 _READING = ("separator", "encoding", "worksheet", "header", "name")
+#: A review lists at most so many doubts, those that are more likely wrong than right.
+_MAX_REVIEWED_DOUBTS = 2000
+#: An explanation has so many paths, each with so many supports, unless others are asked for.
+_PATHS = 5
+_SUPPORTS = 3
 
 
 def _is_many(labels: Any) -> bool:
@@ -85,13 +97,9 @@ def _rows(facts: Facts) -> list[tuple[Any, ...]]:
     return rows
 
 
-def _require_probability(least: Any) -> None:
-    require(isinstance(least, int | float) and 0 <= least <= 1, "min_probability", least, "a number from 0 to 1")
-
-
-def _require_reading_options(options: Iterable[str]) -> None:
-    if unknown := set(options).difference(_READING):
-        raise unknown_name("argument", min(unknown), _READING)
+def _require_reading_options(options: Iterable[str], known: Sequence[str] = _READING) -> None:
+    if unknown := set(options).difference(known):
+        raise unknown_name("argument", min(unknown), known)
 
 
 def _accounted(frame: pd.DataFrame, account: Account, tallies: dict[str, Tally], quiet: bool) -> pd.DataFrame:
@@ -131,6 +139,8 @@ class Predictor:
         self.recipe: dict[str, Any] | None = None
         #: The predictor that the metrics are of, if that is another.
         self.measured: Predictor | None = None
+        #: What reviews have decided.
+        self.decisions = Decisions()
 
     @classmethod
     def from_result(
@@ -210,6 +220,7 @@ class Predictor:
         other.measured_on = self.measured_on
         other.recipe = self.recipe
         other.held_out = held_out
+        other.decisions = self.decisions
         if self.dataset is not None or self.measured is not None:
             other.measured = self.measured or self
         return other
@@ -220,15 +231,27 @@ class Predictor:
     @functools.cached_property
     def answerer(self) -> Answerer:
         """Answers by id."""
-        return Answerer(self._scorer, self.calibration)
+        rejected = self.labels.found_triples(self.decisions.facts(are_right=False))
+        rejected = rejected[(rejected >= 0).all(dim=1)]
+        return Answerer(self._scorer, self.calibration, rejected[~are_among(rejected, self.graph.triples)])
 
     @functools.cached_property
-    def _applicability(self) -> Applicability:
+    def applicability(self) -> Applicability:
+        """Tells gaps from blanks that are meant, by id."""
         return Applicability(self.graph, self.held_out)
 
     @functools.cached_property
     def _explainer(self) -> Explainer:
-        return Explainer(embedding_of(self.model), self.graph, self.labels)
+        return Explainer(self.reasoner, self.labels)
+
+    @functools.cached_property
+    def reasoner(self) -> Reasoner:
+        """Gives the reasons for answers, by id."""
+        return Reasoner(self._scorer, self.calibration, self.labels)
+
+    @functools.cached_property
+    def _doubter(self) -> Doubter:
+        return Doubter(self.answerer, self.training, self.labels, self.held_out)
 
     @property
     def attributes(self) -> list[str]:
@@ -239,13 +262,22 @@ class Predictor:
         """Tell whether next to no entity (under 2%) has two known answers for this attribute or link."""
         return self._scorer.is_single(self.labels.relations.id_of(relation))
 
-    def _frame(self, answers: Answers, why: bool, known: bool = False) -> pd.DataFrame:
+    def _reasons(self, triples: Tensor, column: int) -> list[str]:
+        """A holder of a value is ranked by that value's score among its own."""
+        columns = torch.where(self.graph.schema.attribute_of[triples[:, RELATION]] >= 0, TAIL, column)
+        reasons = np.empty(len(triples), dtype=object)
+        for asked in columns.unique().tolist():
+            briefs = self.reasoner.briefs(triples[columns == asked], asked)
+            reasons[(columns == asked).numpy()] = [brief.reason for brief in briefs]
+        return reasons.tolist()
+
+    def _frame(self, answers: Answers, why: bool, known: bool = False, column: int = TAIL) -> pd.DataFrame:
         columns = {"score": answers.scores, "probability": answers.probabilities} | (
             {"known": answers.known} if known else {}
         )
         frame = self.labels.with_names(self.labels.frame(answers.triples, **columns))
         if why:
-            frame["why"] = [self._explainer.explain(h, r, t, 1, 1).summary() for h, r, t in answers.triples.tolist()]
+            frame["why"] = pd.array(self._reasons(answers.triples, column), "str")
         return frame
 
     def predict(
@@ -265,7 +297,7 @@ class Predictor:
         :param candidates: rank only these. Their probabilities stay as they are among all.
         :param include_known: list the known facts too, and add the column ``known``.
         :param facts: further facts, which may bring new entities. See :meth:`with_facts`.
-        :param why: add a column with each answer's best evidence.
+        :param why: add a column with the main reason for each answer.
         """
         parts = [head, relation, tail]
         require(sum(part is None for part in parts) == 1, "The query", tuple(parts), "two of head, relation and tail")
@@ -284,7 +316,7 @@ class Predictor:
         )
         queries = self.labels.triples(zip(*lists, strict=True))
         among = None if candidates is None else self._candidate_ids(_listed(candidates), column, queries)
-        return self._frame(self.answerer.best(queries, column, k, among, include_known), why, include_known)
+        return self._frame(self.answerer.best(queries, column, k, among, include_known), why, include_known, column)
 
     def _candidate_ids(self, labels: list[Any], column: int, queries: Tensor) -> Tensor:
         if column == TAIL and len(relations := queries[:, RELATION].unique()) == 1:
@@ -300,30 +332,35 @@ class Predictor:
 
     def complete(
         self,
-        min_probability: float = 0.5,
+        min_probability: float | None = None,
         *,
+        precision: float | None = None,
         relations: Asked = None,
         entities: Asked = None,
         why: bool = False,
         quiet: bool = False,
     ) -> pd.DataFrame:
-        """Return the missing facts that are at least so probable, the likeliest first.
+        """Return the missing facts that are probable enough, the likeliest first.
 
         An entity gets only the relations that entities like it have. Where it has an answer already, nothing says
         that it lacks another, so the probability allows for that, and is lower than in :meth:`predict`.
 
+        :param min_probability: by default 0.5, or with a precision 0.
+        :param precision: fill as many of each relation's gaps as were right so often among its held-out ones. An
+            entity that has an answer gets no other.
         :param relations: attributes or links to fill. By default the targets, or all attributes, or else all links.
         :param entities: fill the gaps of these alone.
+        :param why: add a column with the main reason for each.
         :param quiet: do not print what became of each relation's blanks. The result's ``attrs`` tell it in any case.
         """
-        _require_probability(min_probability)
+        bars = Bars(self.calibration, min_probability, precision)
         among = self.graph.schema.link_entities.numpy()
         if entities is not None:
             among = np.unique(np.array([self.labels.entities.id_of(label) for label in _listed(entities)], dtype=int))
         parts = []
         tallies = {}
         for relation in (relations is None and self.graph.targets) or self._relation_ids(relations):
-            answers, tally = self.answerer.complete(relation, min_probability, among, self._applicability)
+            answers, tally = self.answerer.complete(relation, bars, among, self.applicability)
             parts.append(answers)
             tallies[self.labels.relations.labels[relation]] = tally
         frame = self._frame(Answers.join(parts).likeliest_first(), why)
@@ -332,29 +369,50 @@ class Predictor:
     def find_fills(
         self,
         table: Source,
-        min_probability: float = 0.5,
+        min_probability: float | None = None,
         *,
+        precision: float | None = None,
         relations: Asked = None,
         append: bool = False,
+        why: bool = False,
+        review: str | os.PathLike[str] | None = None,
         database: Database | None = None,
+        overwrite: bool = False,
         **reading: Any,
     ) -> Filling:
-        """Do the work of :meth:`fill_table`, but for the writing."""
-        _require_probability(min_probability)
+        """Do the work of :meth:`fill_table`, but write no filled table."""
+        bars = Bars(self.calibration, min_probability, precision)
+        require(
+            precision is None or not append, "append", append, "unset with a precision, which is measured on blanks"
+        )
         _require_reading_options(reading)
+        sheet = None if review is None else check_sheet(review, overwrite, table, database)
         wanted = None if relations is None else self.labels.relations.labels[self._relation_ids(relations)].tolist()
         fold = self._fold_in_rows if isinstance(embedding_of(self.model), QueryModel) else None
-        answerer = RowAnswerer(self.answerer, self._applicability, fold)
-        return find_fills(table, self.labels, answerer, wanted, min_probability, append, database, **reading)
+        request = Request(wanted, bars, append, why or sheet is not None, self.decisions)
+        answerer = RowAnswerer(self.answerer, self.applicability, fold)
+        found = find_fills(table, self.labels, answerer, request, database, **reading)
+        if sheet is None:
+            return found
+        doubts = self.doubts(_MAX_REVIEWED_DOUBTS, relations=list(found.tallies), why=True)
+        reviewer = Reviewer(found.rows, self.labels, self.labels.frame(self._true_facts))
+        frame = reviewer.sheet(found.offers, doubts[doubts["probability"] < USUAL_PROBABILITY])
+        write_review(frame, sheet)
+        counts = (counted(int((frame["kind"] == kind).sum()), kind) for kind in ("fill", "doubt"))
+        found.account.append(f"To review in {sheet}: {' and '.join(counts)}.")
+        return found if why else found._replace(fills=[dataclasses.replace(fill, why="") for fill in found.fills])
 
     def fill_table(
         self,
         table: Source,
         output: str | os.PathLike[str] | None = None,
-        min_probability: float = 0.5,
+        min_probability: float | None = None,
         *,
+        precision: float | None = None,
         relations: Asked = None,
         append: bool = False,
+        why: bool = False,
+        review: str | os.PathLike[str] | None = None,
         database: Database | None = None,
         overwrite: bool = False,
         quiet: bool = False,
@@ -365,17 +423,23 @@ class Predictor:
         Each row is answered from the cells that it has now, whether it is known, edited, new or without a key.
 
         :param output: also write it to this file: csv, tsv, or the format that it came in.
+        :param min_probability: the least of a fill. By default 0.5, or with a precision 0.
+        :param precision: fill as many of each column's gaps as were right so often among its held-out ones.
         :param relations: fill only these columns.
         :param append: also add values to the lists that hold some.
+        :param why: put each fill's main reason into the mark.
+        :param review: also write the fills and the doubts to this xlsx, csv or tsv file, for :meth:`with_review`.
         :param database: the SQLite file or SQLAlchemy URL that has the table, which is then given by its name.
         :param quiet: do not print what became of each column's blanks. The result's ``attrs`` tell it in any case.
         :param reading: ``separator``, ``encoding``, ``worksheet`` or ``header``, as for ``read_dataset``. ``name`` says
             which of several tables it is, where neither its file nor its columns tell.
         """
         path = check_output(table, output, overwrite, database)
-        found = self.find_fills(
-            table, min_probability, relations=relations, append=append, database=database, **reading
-        )
+        if path is not None and review is not None:
+            check_sheet(review, overwrite, path, database)
+        options: dict[str, Any] = {"precision": precision, "relations": relations, "append": append, "why": why}
+        options |= {"review": review, "database": database, "overwrite": overwrite}
+        found = self.find_fills(table, min_probability, **options, **reading)
         encoding = reading.get("encoding", "utf-8")
         frame = give_back(found.source, found.table, found.fills, self.labels.declaration, path, encoding=encoding)
         return _accounted(frame, found.account, found.tallies, quiet)
@@ -388,14 +452,73 @@ class Predictor:
         """
         require_counts(k=k)
         asked = None if relations is None else self._relation_ids(relations)
-        frame = Doubter(self.answerer, self.training, self.labels, self.held_out).doubts(asked, k, why)
-        return frame.assign(why=frame.pop("reason").map(str).astype("str")) if why else frame
+        settled = self.decisions.facts(are_right=True)
+        frame = self._doubter.doubts(asked, k + len(settled), why)
+        if settled:
+            tails = map(self.labels.tail_label, map(self.labels.relations.id_of, frame["relation"]), frame["tail"])
+            is_open = [fact not in settled for fact in zip(frame["head"], frame["relation"], tails, strict=True)]
+            frame = frame.loc[is_open].head(k).reset_index(drop=True)
+        if not why:
+            return frame
+        reasons = frame.pop("reason")
+        texts = reasons.map(str).astype("str")
+        if (by_scores := reasons.map(lambda reason: reason.cells is None).to_numpy(dtype=bool)).any():
+            rivals = self.labels.triples(frame.loc[by_scores, ["head", "relation", "instead"]].to_numpy())
+            texts[by_scores] += [f". {text}" for text in self._reasons(rivals, TAIL)]
+        return frame.assign(why=texts)
 
-    def explain(self, head: str, relation: str, tail: str, *, paths: int = 5, supports: int = 3) -> Explanation:
-        """Return the evidence for a fact among the known ones: at most so many paths, each with so many supports."""
+    def explain(
+        self,
+        head: str,
+        relation: str,
+        tail: str,
+        *,
+        asked: str = "tail",
+        facts: Facts | None = None,
+        paths: int = _PATHS,
+        supports: int = _SUPPORTS,
+    ) -> Explanation:
+        """Return why a fact has the score and the probability that :meth:`predict` gives it.
+
+        :param asked: which part of the fact was the question: ``"head"``, ``"relation"`` or ``"tail"``.
+        :param facts: further facts, which may bring new entities. See :meth:`with_facts`.
+        :param paths: the most paths to list beside the parts, each with at most so many ``supports``.
+        """
         require_counts(paths=paths)
         require_counts(0, supports=supports)
-        return self._explainer.explain(*self.labels.triple(*_rows([(head, relation, tail)])[0]), paths, supports)
+        require(asked in ASKED, "asked", asked, "'head', 'relation' or 'tail'")
+        if facts is not None:
+            return self.with_facts(facts).explain(head, relation, tail, asked=asked, paths=paths, supports=supports)
+        triple = self.labels.triple(*_rows([(head, relation, tail)])[0])
+        rival = None
+        if asked == "head" and self.graph.schema.attribute_of[triple[RELATION]] >= 0:
+            holders = self.answerer.best(torch.tensor([triple]), HEAD, 2, None, False).triples[:, HEAD].tolist()
+            rival = next(((other, *triple[1:]) for other in holders if other != triple[HEAD]), None)
+        return self._explainer.explain(triple, ASKED.index(asked), (paths, supports), rival)
+
+    def explain_doubt(self, head: str, relation: str, tail: str) -> Explanation:
+        """Return why a known or held-out fact has the score and the probability that :meth:`doubts` gives it."""
+        triple = self.labels.triple(*_rows([(head, relation, tail)])[0])
+        is_true = bool(are_among(torch.tensor([triple]), self._true_facts))
+        require(is_true, "A doubted fact", (head, relation, tail), "one that the model has")
+        is_range = as_text(tail) in self.labels.values_of(triple[RELATION]).ids
+        number = np.nan if is_range else self.labels.number_of(triple[RELATION], tail)
+        return self._explainer.explain_doubt(self._doubter, triple, number, (_PATHS, _SUPPORTS))
+
+    def explain_blank(
+        self, head: str, relation: str, min_probability: float | None = None, *, precision: float | None = None
+    ) -> Explanation:
+        """Return why :meth:`complete` fills an entity's blank or leaves it, and the reasons for its best answer."""
+        entity, asked, _ = self.labels.triple(head, relation, None)
+        is_blank = entity not in self.applicability.roles.holders_of(asked)
+        require(is_blank, f"The {relation} of {head}", "known", "blank")
+        best = self.answerer.best(torch.tensor([[entity, asked, 0]]), TAIL, 1, None, False)
+        if not len(best.rows):
+            raise InputError(f"No value is left that {head!r} could have as its {relation!r}.")
+        why = self._explainer.explain(tuple(best.triples[0].tolist()), TAIL, (_PATHS, _SUPPORTS))
+        bar = Bars(self.calibration, min_probability, precision).of(asked)
+        verdict = blank_in_words(self.applicability, self.reasoner.naming, entity, asked, why.probability, bar)
+        return dataclasses.replace(why, verdict=verdict)
 
     def evaluate(self, facts: Facts, **kwargs: Any) -> EAVMetricResults:
         """Rank true facts that the model was not trained on. ``kwargs`` go to the EAV evaluator."""
@@ -442,6 +565,22 @@ class Predictor:
             print(printable(str(account)), file=sys.stderr)
         return self._changed(change)
 
+    def with_review(self, sheet: Source, *, quiet: bool = False, **reading: Any) -> "Predictor":
+        """Return a predictor that holds to the decisions in a review sheet of :meth:`fill_table`.
+
+        It knows the values that were accepted or typed, and offers no rejected one again.
+
+        :param quiet: do not print what was decided.
+        :param reading: ``separator``, ``encoding`` or ``worksheet``, as for ``read_dataset``.
+        """
+        _require_reading_options(reading, _READING[:3])
+        review = review_of(read_review(sheet, **reading), self.labels, self._true_facts)
+        if not quiet:
+            print(printable(str(review.account)), file=sys.stderr)
+        other = self.with_changes(review.added, review.retracted)
+        other.decisions = Decisions([*other.decisions.all, *review.decisions])
+        return other
+
     @property
     def _true_facts(self) -> Tensor:
         known = self.training.mapped_triples
@@ -451,6 +590,7 @@ class Predictor:
         revision = revise(self.training, self.held_out, self.labels, change)
         model = updated_model(self.model, self.graph, revision, alters_known)
         other = self._successor(model, revision.training, revision.held_out)
+        other.decisions = self.decisions.lasting(self.labels, other.labels, change.retracted)
         if len(change.retracted) or change.words is not None:  # These hold the data as it was.
             other.result = other.measured = None
         return other
@@ -490,6 +630,7 @@ class Predictor:
             "metrics": self.metrics,
             "measured_on": self.measured_on,
             "recipe": _as_json_or_none(self.recipe),
+            "decisions": self.decisions.all,
         }
         storage.save(storage.Stored(self.model, self.training, notes, self.held_out), path, overwrite)
 
@@ -509,4 +650,5 @@ def load(path: str | os.PathLike[str], device: str | torch.device = "cpu") -> Pr
     predictor.measured_on = notes.get("measured_on", "testing")
     predictor.recipe = notes.get("recipe")
     predictor.held_out = held_out
+    predictor.decisions = Decisions(notes.get("decisions", ()))
     return predictor

@@ -14,14 +14,22 @@ from .errors import InputError
 from .evaluation.results import EAVMetricResults
 from .graph.index import AnswerIndex
 from .graph.queries import HEAD, TAIL, mask_of
+from .io.account import counted
 from .kernels.known import Known
 from .models.similarity import Embeddings
 from .pages import escape, html_page, printable
 from .predictor import Predictor
+from .trust import PRECISIONS, Example, Trust, trust_by_column
 
 _BINS = 10
 _PARTS = {"testing": "test", "validation": "validation"}
 _HEADLINES = ("attribute.hits@1", "attribute.mrr", "link.hits@10", "link.mrr", "link.mr", "relation.hits@1")
+_LEGEND = (
+    '<p class="note"><b>Right</b> is how often the best value was right, for facts that the model has not seen. '
+    "<b>Filled at 90%</b> counts the gaps that are as probable as held-out ones of which 90% were right; a dash means "
+    "that too few were held out. <b>Says / is right</b> puts the mean probability of the test cells' best values "
+    "beside the share that are right.</p>"
+)
 
 
 def headlines(results: EAVMetricResults) -> pd.DataFrame:
@@ -45,9 +53,9 @@ def attribute_table(predictor: Predictor, results: EAVMetricResults, held_out: T
     :param held_out: the true facts outside training, which are filtered too.
     """
     graph, schema, table = predictor.graph, predictor.graph.schema, results.by_attribute()
-    counted = f"{_PARTS[predictor.measured_on]} facts"
+    size = f"{_PARTS[predictor.measured_on]} facts"
     if not len(table):
-        return pd.DataFrame(columns=["attribute", counted, "accuracy", "most frequent value"])
+        return pd.DataFrame(columns=["attribute", size, "accuracy", "most frequent value"])
     tested = results.ranks[results.ranks["task"] == "attribute"]
     facts = schema.split(torch.from_numpy(tested[["head", "relation", "tail"]].to_numpy().copy()))[1]
     known = torch.cat([graph.facts, schema.split(held_out)[1]])
@@ -59,7 +67,7 @@ def attribute_table(predictor: Predictor, results: EAVMetricResults, held_out: T
         for rows in facts[facts[:, 1] == attribute].split(max(1, 2**22 // (1 + len(frequencies[attribute])))):
             hits.append(_chance_to_be_first(frequencies[attribute], schema.places_of(rows), index.known_for(rows)))
         baseline[schema.names[attribute]] = float(torch.cat(hits).float().mean())
-    columns = {counted: table["count"], "accuracy": table["hits@1"], "most frequent value": pd.Series(baseline)}
+    columns = {size: table["count"], "accuracy": table["hits@1"], "most frequent value": pd.Series(baseline)}
     return pd.DataFrame(columns).loc[table.index].rename_axis("attribute").reset_index()
 
 
@@ -161,6 +169,72 @@ def _html_table(frame: pd.DataFrame) -> str:
     return f"<table><tr>{''.join(f'<th>{name}</th>' for name in frame.columns)}</tr>{rows}</table>"
 
 
+def _percent(share: float | None) -> str:
+    return "–" if share is None or np.isnan(share) else f"{share:.0%}"
+
+
+def _example_item(example: Example) -> str:
+    fill = f"{escape(example.head)}: <b>{escape(example.tail)}</b> ({example.probability:.2f})"
+    return f"<li>{fill}. <small>{escape(example.reason)}</small></li>"
+
+
+def _column_rows(name: str, trust: Trust, accuracy: float | None, usual: float | None, is_open: bool) -> str:
+    """Return a column's row of figures, and under it a row with what drives it and some fills."""
+    about = "about " * trust.is_estimate
+    figures = {"Gaps": f"{trust.gaps:,}", "Right": _percent(accuracy), "Most frequent value": _percent(usual)}
+    for precision, count in zip(PRECISIONS, trust.fillable, strict=True):
+        figures[f"At {precision:.0%}"] = "–" if count is None else f"{about * bool(count)}{count:,}"
+    figures["Says / is right"] = f"{_percent(trust.said)} / {_percent(trust.right)}"
+    is_useless = accuracy is not None and usual is not None and accuracy <= usual
+    cells = "".join(f'<td data-name="{title}">{text}</td>' for title, text in figures.items())
+    warning = ' <small class="warning">no better than the most frequent value</small>' * is_useless
+    drivers = ", ".join(f"{escape(driver)} {share:.0%}" for driver, share in trust.drivers)
+    more = f"<small>Driven by {drivers}.</small>" if drivers else ""
+    if trust.examples:
+        items = "".join(map(_example_item, trust.examples))
+        summary = f"<summary>{more} <small>Some fills:</small></summary>"
+        more = f"<details{' open' * is_open}>{summary}<ul>{items}</ul></details>"
+    first = f'<tr class="figures"><td class="words"><b>{escape(name)}</b>{warning}</td>{cells}</tr>'
+    return f'{first}<tr><td class="words" colspan="{1 + len(figures)}">{more}</td></tr>'
+
+
+def _trust_table(predictor: Predictor, columns: dict[str, Trust], attributes: pd.DataFrame) -> str:
+    """Return the table of the columns, those with the most gaps first."""
+    measured = attributes.set_index("attribute")
+    ordered = sorted(columns, key=lambda name: -columns[name].gaps)
+    rows = [
+        _column_rows(
+            predictor.labels.name(name),
+            columns[name],
+            measured["accuracy"].get(name),
+            measured["most frequent value"].get(name),
+            is_open=place == 0,
+        )
+        for place, name in enumerate(ordered)
+    ]
+    titles = [
+        "Column",
+        "Gaps",
+        "Right",
+        "Most frequent value",
+        *(f"Filled at {own:.0%}" for own in PRECISIONS),
+        "Says / is right",
+    ]
+    head = "".join(f"<th>{title}</th>" for title in titles)
+    return f'<table class="columns"><thead><tr>{head}</tr></thead><tbody>{"".join(rows)}</tbody></table>'
+
+
+def _verdict(columns: dict[str, Trust]) -> str:
+    """Sum the columns up in one sentence."""
+    gaps = sum(own.gaps for own in columns.values())
+    if not gaps:
+        return "There are no gaps to fill."
+    counts = [sum(own.fillable[place] or 0 for own in columns.values()) for place in range(len(PRECISIONS))]
+    shares = ", ".join(f"{count:,} at {own:.0%}" for count, own in zip(counts, PRECISIONS, strict=True))
+    about = "about " * any(own.is_estimate for own in columns.values())
+    return f"Of {counted(gaps, 'gap')}, {about}so many can be filled at each precision: {shares}."
+
+
 class Report:
     """What a predictor that ``fit`` has returned does on the held-out facts."""
 
@@ -191,14 +265,12 @@ class Report:
         tested = self.dataset.testing.mapped_triples if part == "test" else self.held_out[:0]
         bins = reliability(self.predictor, tested, self.held_out, 4000)
         account = "".join(f"<li>{escape(line)}</li>" for line in getattr(self.dataset, "account", ()))
+        columns = trust_by_column(self.predictor, tested, self.held_out)
+        trust = columns and _trust_table(self.predictor, columns, self.attributes) + _LEGEND
         sections = [
+            ("Can I trust it?", " ".join([*self.remarks, _verdict(columns)]), trust),
+            (f"On the {part} facts", "" if columns else " ".join(self.remarks), _html_table(self.headlines)),
             ("The data", "", account and f"<ul>{account}</ul>"),
-            (f"On the {part} facts", " ".join(self.remarks), _html_table(self.headlines)),
-            (
-                "Attributes",
-                "How often the best guess is right, beside guessing the most frequent value.",
-                len(self.attributes) and _html_table(self.attributes),
-            ),
             ("Learning", "", _curves(self.predictor.result)),
             (
                 "Calibration",

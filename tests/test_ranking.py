@@ -15,8 +15,8 @@ from pykeen.models import Model
 from pykeen.pipeline import pipeline
 from pykeen.predict import predict_target, predict_triples
 from pykeen.trackers import PythonResultTracker
-from pykeen.utils import flatten_dictionary
 from pykeen.triples import TriplesFactory
+from pykeen.utils import flatten_dictionary
 
 import pykeen_crosse_eav as eav
 from pykeen_crosse_eav.errors import InputError

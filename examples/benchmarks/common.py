@@ -48,6 +48,8 @@ def load(name: str, **options: Any) -> Dataset:
     if name.startswith("grail-"):
         parts = {part: data_file(f"tasks/{name}/{file}.txt") for part, file in _FILES.items()}
         return eav.read_dataset(**parts, quiet=True, **options)
+    if name == "netflix":
+        return eav.read_dataset(table=data_file("tasks/netflix/table.csv"), quiet=True, **options)
     if name not in _ARCHIVES:
         return get_dataset(dataset=name, dataset_kwargs=options)
     with tempfile.TemporaryDirectory() as folder:

@@ -1,19 +1,20 @@
-"""How many facts are explained, how well the evidence tells true from false, and how fast."""
+"""Whether explanations show facts, whether those facts matter, and how long they take."""
 
+import pathlib
 import statistics
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
-from common import QUIET, Row, Rows, apart, load, main, model_folder, peak_gigabytes, timed, trained
+from common import QUIET, Row, Rows, load, main, timed, trained
 from matplotlib.figure import Figure
-from pykeen.datasets.base import EagerDataset
-from sklearn.metrics import roc_auc_score
+from tables import made_up, with_gaps
 
 import pykeen_crosse_eav as eav
 
-MODELS = {"FB15k-237": {"model": "FastCrossE"}, "FB24k": {}}
+GRAPHS = ("FB15k-237", "FB24k", "netflix")
+NUM_QUERIES = 600
+#: The facts of so many answers are retracted at once.
+BATCH = 100
 #: People's rules, as the relations along their paths. A family's values may come from any of its members.
 #: The rule for professions takes three steps, so no path can show it.
 KIN = (("married_to",), ("child_of",))
@@ -27,45 +28,105 @@ RULES = {
 }
 
 
-def _test_facts(name: str, predictor: eav.Predictor) -> dict[str, pd.DataFrame]:
-    facts = pd.DataFrame(load(name).testing.triples, columns=["head", "relation", "tail"])
-    is_value = facts["relation"].isin(predictor.attributes)
-    parts = {f"{name} links": facts[~is_value], f"{name} attributes": facts[is_value]}
-    return {title: part for title, part in parts.items() if len(part)}
+def _best_answers(name: str, predictor: eav.Predictor) -> pd.DataFrame:
+    """Answer the tail queries of some test facts, each of another head."""
+    facts = pd.DataFrame(load(name).testing.triples).sample(frac=1, random_state=0).drop_duplicates(0)[:NUM_QUERIES]
+    return predictor.predict(facts[0].tolist(), facts[1].tolist(), k=1)
 
 
-def _wrong_answers(name: str, predictor: eav.Predictor, facts: pd.DataFrame) -> dict[str, list[str | None]]:
-    """Return for each fact a random false tail that its relation has in training, and the model's best false one."""
-    dataset, random = load(name), np.random.default_rng(0)
-    true = {tuple(fact) for part in dataset.factory_dict.values() for fact in part.triples.tolist()}
-    tails = pd.DataFrame(dataset.training.triples).groupby(1)[2].unique()
-    found: dict[str, list[str | None]] = {"random": [], "best wrong": []}
-    for head, relation, _ in facts.itertuples(index=False):
-        candidates = (random.permutation(tails.get(relation, [])), predictor.predict(head, relation, k=100)["tail"])
-        for answers, ordered in zip(found.values(), candidates, strict=True):
-            answers.append(next((tail for tail in ordered if (head, relation, tail) not in true), None))
-    return found
+def shown_facts() -> Rows:
+    """The share of best answers whose parts show a known fact, and the time of one explanation."""
+    for name in GRAPHS:
+        predictor = trained(name)
+        answers = _best_answers(name, predictor).iloc[:, :3].to_numpy()
+        explanations, seconds = zip(*(timed(predictor.explain, *fact) for fact in answers), strict=True)
+        row = {"Data": name, "Show a fact, %": 100 * np.mean([any(p.facts for p in w.parts) for w in explanations])}
+        row["The embedding leads, %"] = 100 * np.mean([why.parts[0].kind == "embedding" for why in explanations])
+        yield row | {"Median, ms": 1000 * statistics.median(seconds)}
 
 
-def _best(evidence: Any) -> float:
-    return max((piece.confidence for piece in evidence if piece.supports), default=0)
+def _probabilities(predictor: eav.Predictor, facts: list[tuple[str, ...]]) -> list[float]:
+    """An answer that has lost its head or its tail altogether counts as 0."""
+    ids = predictor.labels.found_triples(facts)
+    return [
+        predictor.predict(head, relation, candidates=[tail])["probability"].sum() if is_there else 0.0
+        for (head, relation, tail), is_there in zip(facts, (ids >= 0).all(dim=1).tolist(), strict=True)
+    ]
 
 
-def quality() -> Rows:
-    """Coverage of all test facts, and the AUC of the overall confidence on 3,000 of them."""
-    for name, choice in MODELS.items():
-        predictor = trained(name, **choice)
-        for title, facts in _test_facts(name, predictor).items():
-            explained = (predictor.explain(*fact) for fact in facts.itertuples(index=False))
-            best, either = np.array([(_best(why.paths), _best(why.paths + why.clues)) for why in explained]).T
-            row = {"Facts": title, "Supported path": (best > 0).mean(), "Above 0.1": (best > 0.1).mean()}
-            row |= {"Path or clue": (either > 0).mean(), "Either above 0.1": (either > 0.1).mean()}
-            sample = facts.sample(3000, random_state=0)
-            for kind, tails in _wrong_answers(name, predictor, sample).items():
-                pairs = sample.assign(wrong=tails).dropna().itertuples(index=False)
-                scores = [predictor.explain(h, r, tail).confidence for h, r, *both in pairs for tail in both]
-                row[f"AUC, {kind}"] = roc_auc_score([1, 0] * (len(scores) // 2), scores)
-            yield row
+def _retracted(name: str) -> Row:
+    predictor, random = trained(name), np.random.default_rng(0)
+    known = predictor.labels.frame(predictor.graph.triples)
+    is_link = ~known["relation"].isin(predictor.attributes)
+    cases = []
+    for fact in _best_answers(name, predictor).iloc[:, :3].itertuples(index=False, name=None):
+        why = predictor.explain(*fact)
+        part = next((part for part in why.parts if part.kind != "embedding" and part.facts and part.weight > 0), None)
+        own = known[(known["head"] == fact[0]) | (is_link & (known["tail"] == fact[0]))]
+        others = [other for other in own.itertuples(index=False, name=None) if part and other not in part.facts]
+        if part and len(others) >= len(part.facts):
+            chosen = [others[place] for place in random.permutation(len(others))[: len(part.facts)]]
+            cases.append({"fact": fact, "before": why.probability, "part": part.facts, "others": chosen})
+    frame = pd.DataFrame(cases)
+    falls = {}
+    for arm in ("part", "others"):
+        after = []
+        for _, batch in frame.groupby(frame.index // BATCH):
+            changed = predictor.without_facts({fact for facts in batch[arm] for fact in facts})
+            after += _probabilities(changed, batch["fact"].tolist())
+        falls[arm] = (frame["before"] - after).mean()
+    row = {"Data": name, "Answers": len(frame), "Probability": frame["before"].mean()}
+    return row | {
+        "Fall, the part's": falls["part"],
+        "Fall, others": falls["others"],
+        "Ratio": falls["part"] / falls["others"],
+    }
+
+
+def retraction() -> Rows:
+    """Retract the facts of the top part that is not the embedding, or as many of the head's other facts."""
+    return map(_retracted, GRAPHS)
+
+
+def noise() -> Rows:
+    """How often a column of pure noise is among the parts, on synthetic tables."""
+    random = np.random.default_rng(0)
+    for size in (300, 3000):
+        table = with_gaps(made_up(size, 9, num_classes=6), 0.1)
+        words = random.integers(200, size=(size, 8)).astype(str)
+        noises = {
+            "few values": [f"v{code}" for code in random.integers(5, size=size)],
+            "many values": [f"w{code}" for code in random.integers(size // 10, size=size)],
+            "numbers": random.normal(size=size).round(3),
+            "text": [" ".join(f"word{word}" for word in row) for row in words],
+        }
+        predictor = eav.fit(eav.read_dataset(table=table.assign(**noises), quiet=True), **QUIET).refit()
+        fills = predictor.complete(0, relations=table.columns[1:].tolist(), quiet=True).iloc[:1000, :3].to_numpy()
+        shown = [predictor.explain(*fact).parts for fact in fills]
+        row = {"Rows": size, "Explanations": len(shown)}
+        for name in noises:
+            is_named = [any(p.about == name or any(f.relation == name for f in p.facts) for p in own) for own in shown]
+            row[f"{name}, %"] = 100 * np.mean(is_named)
+        yield row
+
+
+def many_fills() -> Rows:
+    """10,000 fills with their reasons."""
+    for name in GRAPHS:
+        predictor = trained(name)
+        queries = pd.DataFrame(load(name).testing.triples).sample(10_000, replace=True, random_state=0)
+        answers, seconds = timed(predictor.predict, queries[0].tolist(), queries[1].tolist(), k=1, why=True)
+        yield {"Data": name, "Answers": len(answers), "Seconds": seconds}
+
+
+def picture() -> Rows:
+    """Draw docs/explanation.svg: the answer on People whose parts are of the most kinds."""
+    predictor = trained("People")
+    fills = predictor.complete(0.8, relations="language", quiet=True).iloc[:200, :3].to_numpy()
+    explanations = (why for fact in fills if (why := predictor.explain(*fact, paths=1)).paths)
+    best = max(explanations, key=lambda why: len({part.kind for part in why.parts}))
+    best.save(pathlib.Path("docs/explanation.svg"), overwrite=True)
+    yield {"Fact": best.title}
 
 
 def _follows_a_rule(predictor: eav.Predictor, fact: list[str]) -> tuple[bool, bool]:
@@ -89,34 +150,6 @@ def planted_rules() -> Rows:
         yield {"Relation": relation, "Facts": len(group), "Rule comes first, %": 100 * group["first"].mean()}
 
 
-def _time_test_set(facts: list[list[str]]) -> Row:
-    predictor, loading = timed(eav.load, model_folder("FB15k-237", **MODELS["FB15k-237"]))
-    seconds = np.array([timed(predictor.explain, *fact)[1] for fact in facts])
-    median, slow = 1000 * np.quantile(seconds, [0.5, 0.99])
-    row = {"Graph": "FB15k-237", "Median, ms": median, "99th percentile, ms": slow}
-    return row | {"All, with the index, s": loading + seconds.sum(), "GB": peak_gigabytes()}
-
-
-def _time_hubs() -> Row:
-    leaves = [f"n{number}" for number in range(1_000_000)]
-    links = [pd.DataFrame({"head": leaves, "relation": f"in {hub}", "tail": hub}) for hub in ("a", "b")]
-    links.append(pd.DataFrame({"head": leaves[:1000], "relation": "knows", "tail": leaves[1000:2000]}))
-    training = eav.read_dataset(pd.concat(links, ignore_index=True), attributes=[], quiet=True).training
-    predictor = eav.Predictor(eav.FastCrossE(triples_factory=training, embedding_dim=8, random_seed=0), training)
-    facts = [("a", "knows", "b"), ("n1", "knows", "n5"), ("n1", "in a", "b"), ("n7", "in a", "a")] * 25
-    seconds = np.array([timed(predictor.explain, *fact)[1] for fact in facts])
-    row = {"Graph": "Two hubs of a million neighbours", "Median, ms": 1000 * np.median(seconds)}
-    row["99th percentile, ms"] = 1000 * np.quantile(seconds[4:], 0.99)
-    return row | {"All, with the index, s": seconds.sum(), "GB": peak_gigabytes()}
-
-
-def times() -> Rows:
-    """FB15k-237's whole test set, and 100 facts around two huge hubs."""
-    trained("FB15k-237", **MODELS["FB15k-237"])
-    yield apart(_time_test_set, load("FB15k-237").testing.triples.tolist())
-    yield apart(_time_hubs)
-
-
 def paper_method() -> Rows:
     """The CrossE paper's Recall and AvgSupport on FB15k-237. It also draws docs/analogies.svg."""
     dataset, figure = load("FB15k-237"), Figure(figsize=(9, 3.2), layout="constrained")
@@ -138,35 +171,5 @@ def paper_method() -> Rows:
     figure.savefig("docs/analogies.svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
 
 
-def _ranks_without(dataset: Any, removed: set[tuple[str, ...]], facts: list[Any], seed: int) -> pd.Series:
-    kept = torch.tensor([tuple(fact) not in removed for fact in dataset.training.triples.tolist()])
-    smaller = dataset.training.clone_and_exchange_triples(dataset.training.mapped_triples[kept])
-    parts = EagerDataset(smaller, dataset.testing, dataset.validation)
-    # Paths would enter the score directly, and prove nothing.
-    predictor = eav.fit(parts, seed=seed, evidence=False, stopper=None, **QUIET)
-    return predictor.evaluate(facts, tasks=["link", "attribute"]).ranks.query("subset != 'head'")["filtered"]
-
-
-def removal() -> Rows:
-    """Retrain on People without the head's facts in the top three paths, or without as many of its others."""
-    dataset, predictor, random = load("People"), trained("People"), np.random.default_rng(0)
-    known = dataset.training.triples
-    facts, evidence, others, families = [], set(), set(), set()
-    for fact in random.permutation(dataset.testing.triples).tolist():
-        own = {path.facts[0] for path in predictor.explain(*fact, paths=3).paths}
-        right = predictor.predict(*fact[:2], k=1)["tail"].tolist() == fact[2:]
-        if own and right and (family := fact[0].split()[-1]) not in families and len(facts) < 150:
-            about = known[(known[:, 0] == fact[0]) | (known[:, 2] == fact[0])]
-            facts.append(fact)
-            families.add(family)
-            evidence |= own
-            others |= set(map(tuple, random.permutation(about)[: len(own)].tolist()))
-    for name, removed in (("Nothing", set()), ("Random facts of the head", others), ("The paths' facts", evidence)):
-        ranks = [_ranks_without(dataset, removed, facts, seed) for seed in range(3)]
-        mrr = [(1 / run).mean() for run in ranks]
-        spread = f"{statistics.mean(mrr):.3f} ± {statistics.stdev(mrr):.3f}"
-        yield {"Removed": name, "Facts removed": len(removed), "Predictions": len(facts), "MRR": spread}
-
-
 if __name__ == "__main__":
-    main(quality, planted_rules, times, paper_method, removal)
+    main(shown_facts, retraction, noise, many_fills, picture, planted_rules, paper_method)

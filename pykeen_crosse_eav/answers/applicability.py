@@ -33,6 +33,8 @@ class Verdict(enum.IntEnum):
     TOO_FEW = 4
     NO_EVIDENCE = 5
     CLOSED = 6
+    UNTESTED = 7
+    REJECTED = 8
 
 
 class Profiles(NamedTuple):

@@ -11,8 +11,10 @@ from torch import Tensor
 from ..graph.guests import edges_of
 from ..graph.queries import HEAD, RELATION, TAIL
 from ..ranking.calibration import Calibration
+from ..ranking.sample import HeldOut
 from ..ranking.scoring import Scored, Scorer
 from .applicability import Applicability, Verdict
+from .bars import Bars
 from .roles import Roles
 from .tally import Tally
 
@@ -49,12 +51,18 @@ class Answers(NamedTuple):
 class Answerer:
     """Answers queries by id."""
 
-    def __init__(self, scorer: Scorer, calibration: Calibration) -> None:
-        self.scorer, self.calibration, self.schema = scorer, calibration, scorer.schema
+    def __init__(self, scorer: Scorer, calibration: Calibration, rejected: Tensor | None = None) -> None:
+        """``rejected`` has ``(n, 3)`` facts that are never offered."""
+        self.scorer = scorer
+        self.calibration = calibration
+        self.schema = scorer.schema
+        self._rejected = None if rejected is None or not len(rejected) else HeldOut(scorer.graph, rejected)
 
     def _best(self, scored: Scored, k: int, among: Tensor | None, with_known: bool, further: bool = False) -> Answers:
         curve, scores = self.calibration.curve(scored), scored.scores
         barred = scored.known & (not with_known)
+        if self._rejected is not None:
+            barred = barred | self._rejected.flags(scored.queries, scored.column, scored.candidates)
         if among is not None:
             barred = barred | ~torch.isin(scored.candidates, among)
         scores, places = scores.masked_fill(barred, -torch.inf).topk(min(k, scores.shape[1]), dim=1)
@@ -109,19 +117,21 @@ class Answerer:
         return answers.take(answers.probabilities >= least)
 
     def complete(
-        self, relation: int, least: float, among: np.ndarray, applicability: Applicability
+        self, relation: int, bars: Bars, among: np.ndarray, applicability: Applicability
     ) -> tuple[Answers, Tally]:
         """Return a relation's unknown facts of some distinct entities, where it applies and is probable enough."""
+        bar = bars.of(relation)
         is_single = self.scorer.is_single(relation)
         is_known = np.isin(among, self._roles.holders_of(relation))
         lacking = among[~is_known]
         verdicts = applicability.judge(relation, applicability.entities, lacking)
         asked = lacking[verdicts == Verdict.UNSURE]
-        if not is_single and applicability.is_fillable(relation):
+        if not is_single and applicability.is_fillable(relation) and bars.precision is None:
             asked = np.union1d(asked, among[is_known])
         scored = self.score_tails(torch.from_numpy(asked), relation)
-        answers = Answers.join(self.additions(part, 1 if is_single else MAX_ADDED, least) for part in scored)
+        answers = Answers.join(self.additions(part, 1 if is_single else MAX_ADDED, bar.least) for part in scored)
         answered = np.unique(answers.triples[:, HEAD].numpy())
+        verdicts[verdicts == Verdict.UNSURE] = bar.verdict
         verdicts[np.isin(lacking, answered)] = Verdict.FILLED
         is_blank = ~np.isin(lacking, applicability.roles.holders_of(relation))
         return answers, Tally(verdicts[is_blank], added=len(np.setdiff1d(answered, lacking[is_blank])))

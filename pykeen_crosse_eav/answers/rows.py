@@ -1,7 +1,7 @@
 """Answer the rows of a table, by id, from the cells that they have now."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from ..ranking.scoring import Scorer
 from .amounts import likeliest_numbers
 from .appending import Company
 from .applicability import Applicability, Verdict
+from .bars import Bars
 from .completion import MAX_ADDED, Answerer, Answers
 
 #: Stands for a value that training never saw, and for the entity of a row that has no known key.
@@ -37,6 +38,13 @@ class Column(NamedTuple):
     cells: Segments
 
 
+class Voice(NamedTuple):
+    """Who answers for some rows, and the id under which it knows each distinct row, or ``UNKNOWN``."""
+
+    answerer: Answerer
+    ids: Tensor
+
+
 class Filled(NamedTuple):
     """The answers for one column. Their ``rows`` are the distinct rows of the table."""
 
@@ -46,6 +54,8 @@ class Filled(NamedTuple):
     verdicts: np.ndarray
     #: For each answer that is a range, the likeliest number in it, or NaN. None if the column has no numbers.
     numbers: np.ndarray | None = None
+    #: Who gave the answers. Each row is known to one of these.
+    voices: Sequence[Voice] = ()
 
 
 def places_by_row(rows: Tensor, count: int) -> Segments:
@@ -126,13 +136,6 @@ class DistinctRows:
         return torch.from_numpy(has_same_words & has_same_numbers.all(axis=1))
 
 
-class _Voice(NamedTuple):
-    """Who answers for some rows, and the id under which it knows each distinct row, or ``UNKNOWN``."""
-
-    answerer: Answerer
-    ids: Tensor
-
-
 @dataclasses.dataclass
 class RowAnswerer:
     """A row that is as the model knows it is asked as its entity. Any other is a guest, or else is folded in."""
@@ -166,19 +169,19 @@ class RowAnswerer:
         first = self.answerer.schema.num_entities
         return self.fold_in(facts_of(edges + torch.tensor([first, 0, 0])), count), first
 
-    def _newcomers(self, edges: Tensor, traits: EntityTraits, is_new: Tensor, as_guests: bool) -> _Voice:
+    def _newcomers(self, edges: Tensor, traits: EntityTraits, is_new: Tensor, as_guests: bool) -> Voice:
         """Make the flagged rows known, by their edges."""
         ids = is_new.cumsum(0) - 1
         edges = edges[is_new[edges[:, 0]] & (edges[:, 2] != UNKNOWN)]
         edges[:, 0] = ids[edges[:, 0]]
         answerer, first = (self._hosted if as_guests else self._folded_in)(edges, traits.select(np.flatnonzero(is_new)))
-        return _Voice(answerer, torch.where(is_new, first + ids, UNKNOWN))
+        return Voice(answerer, torch.where(is_new, first + ids, UNKNOWN))
 
-    def _voices(self, rows: DistinctRows, asked: Mapping[int, Tensor]) -> dict[int, list[_Voice]]:
+    def _voices(self, rows: DistinctRows, asked: Mapping[int, Tensor]) -> dict[int, list[Voice]]:
         """Return who answers for each relation, which is asked of the flagged rows."""
         graph = self.answerer.scorer.graph
         known = edges_of(graph.triples, graph.schema)
-        voices: dict[int, list[_Voice]] = {}
+        voices: dict[int, list[Voice]] = {}
         for as_guests in (True, False):
             relations = [relation for relation in asked if self._serves_guests(relation) == as_guests]
             if not relations:
@@ -188,7 +191,7 @@ class RowAnswerer:
                 is_same &= rows.match_traits(graph.traits)
             if not as_guests and self.fold_in is None:  # At least the table that it was trained on can be filled.
                 is_same |= rows.match(self.applicability.edges)
-            own = [_Voice(self.answerer, rows.entities.where(is_same, UNKNOWN))]
+            own = [Voice(self.answerer, rows.entities.where(is_same, UNKNOWN))]
             is_new = torch.stack([asked[relation] for relation in relations]).any(dim=0) & ~is_same
             if is_new.any():
                 own.append(self._newcomers(rows.edges(known), rows.traits, is_new, as_guests))
@@ -203,7 +206,7 @@ class RowAnswerer:
         heads = scorer.graph.links[scorer.graph.links[:, RELATION] == relation, HEAD]
         return 1 if scorer.is_single(relation) or len(heads.unique()) == len(heads) else MAX_ADDED
 
-    def _ask(self, voice: _Voice, rows: DistinctRows, places: Tensor, relation: int) -> Iterator[Answers]:
+    def _ask(self, voice: Voice, rows: DistinctRows, places: Tensor, relation: int) -> Iterator[Answers]:
         """Return the best answers for those of some distinct rows that a voice knows."""
         schema = self.answerer.schema
         places = places[voice.ids[places] != UNKNOWN]
@@ -242,8 +245,8 @@ class RowAnswerer:
         tokens = scipy.sparse.hstack([pairs, rows.traits.words], format="csr")[asked]
         return likeliest_numbers(graph, relation, answers.triples[:, TAIL].numpy(), tokens, rows.traits.numbers[asked])
 
-    def fill(self, rows: DistinctRows, relations: list[int], least: float, append: bool) -> dict[int, Filled]:
-        """Return the answers of at least this probability for the gaps of some columns.
+    def fill(self, rows: DistinctRows, relations: list[int], bars: Bars, append: bool) -> dict[int, Filled]:
+        """Return the answers that pass the bars for the gaps of some columns.
 
         :param append: also those for the lists that hold something.
         """
@@ -266,9 +269,11 @@ class RowAnswerer:
             places = asked[relation].nonzero()[:, 0]
             answers = Answers.join(part for own in voices for part in self._ask(own, rows, places, relation))
             answers = self._for_lists(answers, rows.cells[relation], relation)
-            answers = answers.take(answers.probabilities >= least)
-            filled[relation].verdicts[answers.rows.numpy()] = Verdict.FILLED
-            filled[relation] = filled[relation]._replace(
-                answers=answers, numbers=self._numbers(rows, answers, relation)
-            )
+            bar = bars.of(relation)
+            answers = answers.take(answers.probabilities >= bar.least)
+            verdicts = filled[relation].verdicts
+            verdicts[verdicts == Verdict.UNSURE] = bar.verdict
+            verdicts[answers.rows.numpy()] = Verdict.FILLED
+            numbers = self._numbers(rows, answers, relation)
+            filled[relation] = filled[relation]._replace(answers=answers, numbers=numbers, voices=voices)
         return filled

@@ -7,13 +7,15 @@ import numpy as np
 from ..io.account import Account, counted
 from .applicability import Verdict
 
-_REASONS = {
+REASONS = {
     Verdict.UNSURE: "no value is probable enough",
     Verdict.NOT_APPLICABLE: "it does not apply, as others like them hardly ever have it",
     Verdict.FLAG: "it is a flag with one value, so a blank means no",
     Verdict.TOO_FEW: "too few values are known to learn from",
     Verdict.NO_EVIDENCE: "nothing else is known of them",
     Verdict.CLOSED: "the cell is a formula, part of a merged one or of the index",
+    Verdict.UNTESTED: "too few gaps were held out to tell that precision",
+    Verdict.REJECTED: "a review rejected the value",
 }
 
 
@@ -37,7 +39,7 @@ class Tally:
         counts = np.bincount(self.verdicts, minlength=len(Verdict))
         filled = f"filled {counts[Verdict.FILLED]:,} of {counted(len(self.verdicts), 'blank')}."
         sentences = [filled if len(self.verdicts) else "no blanks."]
-        sentences += [f"Left {counts[verdict]:,}: {why}." for verdict, why in _REASONS.items() if counts[verdict]]
+        sentences += [f"Left {counts[verdict]:,}: {why}." for verdict, why in REASONS.items() if counts[verdict]]
         if self.added:
             sentences.append(f"Answered {counted(self.added, 'cell')} that had a value, known or held out.")
         if self.unseen:

@@ -83,7 +83,9 @@ def predict(
 @model_argument
 @click.argument("head")
 @click.argument("relation")
-@click.argument("tail")
+@click.argument("tail", required=False)
+@click.option("--asked", type=click.Choice(["head", "relation", "tail"]), default="tail", help="The query's question.")
+@click.option("--doubt", is_flag=True, help="Explain why a known fact is doubted.")
 @click.option("--paths", type=click.IntRange(1), default=5, help="The most paths to show.")
 @click.option("--output", "-o", type=PATH, help="Write an html, svg, json or txt file, and not to standard output.")
 @click.option(
@@ -91,10 +93,19 @@ def predict(
 )
 @overwrite_option
 def explain(
-    model: pathlib.Path, paths: int, output: pathlib.Path | None, form: str, overwrite: bool, **fact: str
+    model: pathlib.Path, tail: str | None, output: pathlib.Path | None, form: str, overwrite: bool, **options: Any
 ) -> None:
-    """Show the evidence for a fact among those that MODEL knows."""
-    why = eav.load(model).explain(**fact, paths=paths)
+    """Show why MODEL gives a fact its score. Without a TAIL, show why that blank is filled or left."""
+    if tail is None and options["doubt"]:
+        raise click.UsageError("--doubt needs a TAIL.")
+    predictor = eav.load(model)
+    query = (options["head"], options["relation"])
+    if tail is None:
+        why = predictor.explain_blank(*query)
+    elif options["doubt"]:
+        why = predictor.explain_doubt(*query, tail)
+    else:
+        why = predictor.explain(*query, tail, asked=options["asked"], paths=options["paths"])
     if output is None:
         click.echo(printable(str(why)) if form == "text" else getattr(why, f"to_{form}")())
     else:

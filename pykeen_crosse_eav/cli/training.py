@@ -50,8 +50,8 @@ def demo() -> None:
     _print_report(Report(predictor), predictor.measured_on)
     filled = predictor.complete(quiet=True).drop_duplicates("relation").head(5)
     click.echo("\nSome missing values:\n\n" + as_table(filled))
-    explanations = [predictor.explain(*fact, paths=3) for fact in filled.iloc[:, :3].itertuples(index=False)]
-    click.echo(max(explanations, key=lambda why: bool(why.paths)))
+    explanations = [predictor.explain(*fact) for fact in filled.iloc[:, :3].itertuples(index=False)]
+    click.echo(max(explanations, key=lambda why: len({part.kind for part in why.parts})))
 
 
 @click.command()

@@ -1,4 +1,4 @@
-"""The command ``update``: add and retract facts, from files or from the edited table."""
+"""The command ``update``: add and retract facts, from files, from the edited table or from a review sheet."""
 
 import pathlib
 from typing import Any
@@ -22,6 +22,7 @@ def _facts_in(paths: tuple[pathlib.Path, ...], options: dict[str, Any]) -> list[
 @click.option("--add", "added", type=PATH, multiple=True, help="Triples that the model is to know (repeatable).")
 @click.option("--remove", "retracted", type=PATH, multiple=True, help="Triples to retract (repeatable).")
 @click.option("--table", type=PATH, help="Your table as it is now, or its new and edited rows.")
+@click.option("--review", type=PATH, help="A review sheet of `complete --table`, with your decisions.")
 @click.option("--whole", is_flag=True, help="With --table: retract the rows that it lacks.")
 @click.option("--refit", is_flag=True, help="Then train again, which takes retracted facts out of the weights too.")
 @click.option("--output", "-o", type=PATH, help="The folder for the updated model.  [default: MODEL itself]")
@@ -34,8 +35,8 @@ def update(
     """Add facts to MODEL and retract others, without training it again."""
     from ..storage import check_destination
 
-    if not (added or retracted or table or refit):
-        raise click.UsageError("Name facts to --add, facts to --remove, or the edited --table.")
+    if not (added or retracted or table or refit or options["review"]):
+        raise click.UsageError("Name facts to --add, facts to --remove, the edited --table, or a --review.")
     if whole and table is None:
         raise click.UsageError("--whole needs a --table.")
     options["facts"] = model  # No file is ever taken for a third column.
@@ -47,6 +48,9 @@ def update(
     if table is not None:
         reading = {name: options[name] for name in ("header", "worksheet", "separator", "encoding")}
         predictor = predictor.with_table(table, whole=whole, **reading)
+    if options["review"] is not None:
+        reading = {name: options[name] for name in ("worksheet", "separator", "encoding") if table is None}
+        predictor = predictor.with_review(options["review"], **reading)
     if added or retracted:
         predictor = predictor.with_changes(_facts_in(added, options), _facts_in(retracted, options))
     if refit:

@@ -14,6 +14,7 @@ from .paths import Paths
 from .priors import Priors
 from .regression import Regression
 from .relation_network import RelationNetwork
+from .ridge import Ridge
 from .roles import Roles
 from .rules import Rules
 from .source import Source
@@ -34,6 +35,7 @@ SOURCES: dict[str, type[Source]] = {
         LinkedAlready,
         Rules,
         Neighbours,
+        Ridge,
         Walks,
         Words,
         Regression,

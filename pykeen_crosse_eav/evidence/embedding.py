@@ -1,17 +1,25 @@
 """The embedding's own score."""
 
+import functools
+
+import numpy as np
 import torch
 from pykeen.models import Model
 from torch import Tensor
 
 from ..errors import NaNScoreError
-from ..graph.queries import LINK_TASK, RELATION_TASK, TASKS, Queries
+from ..graph.queries import LINK_TASK, RELATION_TASK, TASKS, VALUE_TASK, Queries
+from ..graph.routes import Edge
 from ..models.links import TARGETS
-from ..models.similarity import numbers_per_score
+from ..models.similarity import Embeddings, numbers_per_score
+from .cases import Case, Ground, Telling
+from .grounds import NAMED, likeness, listed
 from .source import Features, Linear, Source, Vector
 
 #: A model is asked for so many numbers at once, which bounds what a stock interaction broadcasts.
 _MAX_NUMBERS = 2**25
+#: An explanation seeks analogies among so many entities.
+_MAX_COMPARED = 512
 
 
 def score_candidates(model: Model, queries: Queries) -> Tensor:
@@ -72,3 +80,33 @@ class EmbeddingScore(Source):
 
     def inspect(self, queries: Queries, shortlist: Tensor, surveyed: Features) -> Features:
         return standing(surveyed["score"], queries, shortlist)
+
+    @functools.cached_property
+    def _vectors(self) -> Embeddings:
+        return Embeddings(self.knowledge.embedding)
+
+    def _nearest(self, node: int, among: np.ndarray, label: int) -> list[int]:
+        among = among[:: -(-len(among) // _MAX_COMPARED)]
+        vectors = self._vectors.entities(label // 2, torch.from_numpy(np.append(among, node)))
+        distances = (vectors[:-1] - vectors[-1]).square_().sum(dim=1).numpy()
+        return among[np.argsort(distances, kind="stable")[:NAMED]].tolist()
+
+    def _tell(self, case: Case, lead: float) -> Telling:
+        """Give CrossE's analogies: similar entities that have the answer, or else similar answers."""
+        (start, label, end), naming = case.edge, case.naming
+        text = f"The embedding {'favours it' if lead > 0 else 'speaks against it'}"
+        answers = case.edges.ends_of(start, label)
+        answers = answers[answers != end]
+        edges: list[Edge] = []
+        if lead > 0 and len(case.others):
+            analogies, edges = likeness(case, self._nearest(start, case.others, label))
+            text += f", as it places {naming.node(start)} near others that have the answer: {analogies}"
+        elif lead > 0 and len(answers) and case.task != VALUE_TASK:
+            edges = [(start, label, other) for other in self._nearest(end, answers, label)]
+            text += f", as it places {naming.node(end)} near {listed(naming.node(edge[2]) for edge in edges)}"
+            text += f", and {naming.clause(edges[0])}"
+        return Telling("embedding", "the embedding", text, edges)
+
+    def grounds(self, case: Case) -> list[Ground]:
+        lead = case.leads["embedding.score"]
+        return [Ground("embedding", lead, functools.partial(self._tell, case, lead))]

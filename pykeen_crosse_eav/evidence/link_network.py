@@ -15,6 +15,8 @@ from ..graph.queries import LINK_TASK, Queries
 from ..kernels.segments import Segments
 from ..kernels.subgraphs import Subgraphs, extract_subgraphs, pass_messages
 from ..kernels.tokens import Asked
+from .cases import Case, Ground
+from .grounds import nearness_grounds
 from .networks import Bags, Network, role_bags, table_of
 from .source import Features, Knowledge, Linear
 
@@ -166,3 +168,6 @@ class LinkNetwork(Network):
             odds = logits.mean(dim=0) + math.log(len(queries.nodes))
             scores[rows.unsqueeze(1).expand_as(nodes)[is_candidate], places[is_candidate]] = odds[is_candidate]
         return {"score": scores}
+
+    def grounds(self, case: Case) -> list[Ground]:
+        return nearness_grounds(case, case.leads["link_network.score"])

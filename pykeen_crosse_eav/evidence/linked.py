@@ -6,6 +6,8 @@ from torch import Tensor
 from ..graph.queries import LINK_TASK, VALUE_TASK, Queries
 from ..kernels.known import equal_ranges
 from ..kernels.segments import Segments
+from .cases import Case, Ground, Telling
+from .grounds import NAMED, listed
 from .source import Features, Source
 
 
@@ -23,3 +25,12 @@ class LinkedAlready(Source):
         is_asked = queries.known.gather(1, shortlist.clamp_min(0)) | (nodes == queries.hidden_nodes.unsqueeze(1))
         others = (stops - starts).view(shortlist.shape) - is_asked.long()
         return {"facts": torch.log1p(others.clamp_min(0))}
+
+    def grounds(self, case: Case) -> list[Ground]:
+        start, label, end = case.edge
+        labels = case.edges.labels_of(start)[case.edges.ends[case.edges.of(start)] == end]
+        edges = [(start, own, end) for own in labels.tolist() if own != label]
+        if not edges:
+            return []
+        text = f"The two are joined already, as {listed(map(case.naming.clause, edges[:NAMED]))}"
+        return [Ground("linked", None, lambda: Telling("linked", "linked already", text, edges))]

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 
 from ..graph.queries import HEAD, LINK_TASK, RELATION, TAIL, Queries
+from .cases import Case, Ground, Telling
+from .grounds import percent
 from .source import Features, Linear, Source
 
 
@@ -26,3 +28,9 @@ class Loops(Source):
     def survey(self, queries: Queries) -> Features:
         shares = self._log_shares[queries.triples[:, RELATION]]
         return {"share": shares.unsqueeze(1) * (queries.candidates == queries.anchors.unsqueeze(1))}
+
+    def grounds(self, case: Case) -> list[Ground]:
+        start, label, end = case.edge
+        share = percent(float(self._log_shares[label // 2].exp()))
+        text = f"It is the query's own entity, as in {share} of the facts of {case.naming.relation(label)}"
+        return [Ground("loop", None, lambda: Telling("usual", "itself", text))] if start == end else []

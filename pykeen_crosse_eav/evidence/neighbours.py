@@ -2,11 +2,15 @@
 
 import functools
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from ..graph.holders import are_in
 from ..graph.queries import LINK_TASK, VALUE_TASK, Queries
 from ..kernels.tokens import Asked, vote_of_nearest
+from .cases import Case, Ground, Telling
+from .grounds import NAMED, likeness
 from .source import Features, Linear, Source
 
 _VOTERS = 32
@@ -37,3 +41,30 @@ class Neighbours(Source):
         budget = _BUDGETS[queries.task]
         votes = vote_of_nearest(paths.fans, paths.tokens, *self._weights, asked, queries.nodes, _VOTERS, budget)
         return {"vote": votes.div_(_UNIT).log1p_()}
+
+    def _likes(self, case: Case) -> list[int]:
+        """Return those with the answer that are most like the entity, by its rarest tokens."""
+        squares, lengths = (part.numpy() for part in self._weights)
+        tokens = case.rules.tokens[np.argsort(case.edges.token_sizes[case.rules.tokens], kind="stable")]
+        sizes = case.edges.token_sizes[tokens]
+        count = max(1, sizes.cumsum().searchsorted(_BUDGETS[case.task]))
+        met = case.edges.all_holders(tokens[:count])
+        weights = squares[tokens[:count]].repeat(sizes[:count])
+        has_answer = are_in(met, case.others)
+        likes, places = np.unique(met[has_answer], return_inverse=True)
+        cosines = np.bincount(places, weights[has_answer]) / lengths[likes]
+        return likes[np.argsort(-cosines, kind="stable")[:NAMED]].tolist()
+
+    def _tell(self, case: Case, lead: float) -> Telling | None:
+        start, label, end = case.edge
+        subject = f"The entities whose facts are most like those of {case.naming.node(start)}"
+        if lead < 0:
+            return Telling("similar", "similar entities", f"{subject} seldom {case.naming.predicate(label, end, True)}")
+        if not (likes := self._likes(case)):
+            return None
+        text, edges = likeness(case, likes)
+        return Telling("similar", "similar entities", f"{subject} vote for it: {text}", edges)
+
+    def grounds(self, case: Case) -> list[Ground]:
+        lead = case.leads["neighbours.vote"]
+        return [Ground("similar", lead, functools.partial(self._tell, case, lead))]

@@ -9,8 +9,10 @@ from sklearn.tree import ExtraTreeClassifier
 
 from ..graph.graph import Graph, incidence
 from ..kernels.classifiers import find_leaves
+from .cases import Case, Ground, Telling
 from .classifiers import Classifiers, Classify, Examples, State
 from .descriptions import NUMBER, WORD, describe, host_of
+from .grounds import NAMED, counted_effects, likeness, rule_grounds
 from .source import Knowledge, Linear
 
 #: The trees split on the numbers, and on so many of the commonest values and linked entities.
@@ -24,6 +26,8 @@ _MIN_TREES = 8
 _MAX_TREES = 64
 #: At most so many entities vote.
 _MAX_VOTERS = 50_000
+#: An explanation seeks the nearest among so many of the entities that have the answer.
+_MAX_COMPARED = 1000
 #: The share of the vote below which the feature fades.
 _UNIT = 0.01
 
@@ -107,3 +111,34 @@ class Numbers(Classifiers):
             return {"vote": np.log1p((self.leaves_of(state, graph, entities) @ shares).toarray() / _UNIT)}
 
         return classify
+
+    def grounds(self, case: Case) -> list[Ground]:
+        """A number is told by its range. Where no range tells, it is the numbers together, or their last digits."""
+        rules, lead = case.rules, case.leads["numbers.vote"]
+        effects = counted_effects(rules) * rules.counts.are_telling
+        is_number = np.isin(rules.labels, 2 * case.graph.traits.relations)
+        if (effects[is_number] * lead > 0).any():
+            return rule_grounds(case, rules, effects * (is_number & (effects * lead > 0)))
+        return [Ground("numbers", lead, functools.partial(self._tell_nearest, case))] if lead > 0 else []
+
+    def _tell_nearest(self, case: Case) -> Telling | None:
+        start, label, _ = case.edge
+        state = self.state_of(label // 2)
+        if not len(case.others) or "roots" not in state:
+            return None
+        others = case.others[:: -(-len(case.others) // _MAX_COMPARED)]
+        own = self.leaves_of(state, self.graph, np.array([start]))
+        if (key := case.edge[1:]) not in self._leaves or not np.array_equal(self._leaves[key][0], others):
+            self._leaves[key] = (others, self.leaves_of(state, host_of(self.graph), others))
+        shared = self._leaves[key][1] @ own.toarray()[0]
+        nearest = np.argsort(-shared, kind="stable")[: min(NAMED, np.count_nonzero(shared))]
+        if not len(nearest):
+            return None
+        text, edges = likeness(case, others[nearest].tolist())
+        subject = f"The entities whose numbers and values are near those of {case.naming.node(start)}"
+        return Telling("number", "like numbers", f"{subject} vote for it: {text}", edges)
+
+    @functools.cached_property
+    def _leaves(self) -> dict[tuple[int, int], tuple[np.ndarray, scipy.sparse.csr_array]]:
+        """For each answer, some entities that have it, and their leaves."""
+        return {}

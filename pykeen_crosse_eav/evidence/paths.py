@@ -11,6 +11,8 @@ from ..graph.paths import SMOOTHING
 from ..graph.queries import HEAD, LINK_TASK, RELATION_TASK, TAIL, TASKS, Queries
 from ..kernels.paths import follow_rules
 from ..kernels.segments import Segments
+from .cases import Case, Ground
+from .grounds import path_grounds
 from .source import Features, Linear, Source
 
 #: Rules of less confidence add next to nothing, and are those that pass through hubs and cost most.
@@ -68,3 +70,6 @@ class Paths(Source):
         entries = (np.ones(len(rows), dtype=np.float32), rows.numpy(), found.offsets.numpy())
         counts = scipy.sparse.csr_array(entries, shape=(len(queries), squares.shape[0]))
         return torch.from_numpy((counts @ squares).toarray()).index_select(1, queries.candidates)
+
+    def grounds(self, case: Case) -> list[Ground]:
+        return path_grounds(case)

@@ -1,10 +1,40 @@
 """How usual a candidate is, whatever the query."""
 
+import functools
+
 import torch
 from torch import Tensor
 
 from ..graph.queries import HEAD, RELATION_TASK, TAIL, TASKS, Queries
+from ..io.account import counted
+from .cases import Case, Ground, Telling
+from .grounds import NAMED, listed
 from .source import Features, Linear, Source
+
+
+def tell_usual(case: Case) -> Telling:
+    """Say how usual the answer is."""
+    (start, label, end), naming = case.edge, case.naming
+    hits, trials = case.holders.base_rate(start, label, end)
+    examples = case.others[:NAMED].tolist()
+    text = f"Overall, {hits:,} of {counted(trials, 'other')} {naming.role(label)}"
+    text += f" {naming.predicate(label, end, plural=hits != 1)}"
+    if examples:
+        text += f", such as {listed(map(naming.node, examples))}"
+    else:
+        text += f", which is in {counted(int(case.edges.degrees[end]) - case.is_known, 'other fact')}"
+    return Telling("usual", "how usual it is", text, [(other, label, end) for other in examples], hits, trials)
+
+
+def tell_ends(case: Case) -> Telling:
+    """Say how usual a relation is at both ends."""
+    (start, label, end), naming = case.edge, case.naming
+    onward = [(start, label, other) for other in case.edges.ends_of(start, label).tolist() if other != end]
+    inward = [(other, label, end) for other in case.others.tolist()]
+    relation = naming.relation(label)
+    text = f"{naming.node(start)} has {relation} in {counted(len(onward), 'other fact')}, and {naming.node(end)} is the"
+    text += f" {relation} in {len(inward):,}, of {int(case.graph.paths.label_sizes[label]) - case.is_known:,} in all"
+    return Telling("usual", "how usual it is", text, onward[:NAMED] + inward[:NAMED])
 
 
 class Priors(Source):
@@ -47,3 +77,6 @@ class Priors(Source):
             "of_head": self._count(queries.triples[:, HEAD, None], labels).log1p(),
             "of_tail": self._count(queries.triples[:, TAIL, None], labels + 1).log1p(),
         }
+
+    def grounds(self, case: Case) -> list[Ground]:
+        return [Ground("usual", None, functools.partial(tell_ends if case.task == RELATION_TASK else tell_usual, case))]

@@ -1,14 +1,19 @@
 """A softmax regression on all of an entity's tokens."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 import scipy.sparse
 import torch
 
 from ..graph.graph import Graph, as_segments, incidence
 from ..kernels.classifiers import descend_softmax
+from .cases import Case, Ground
 from .classifiers import Classifiers, Classify, Examples, State
-from .descriptions import Descriptions, describe, host_of
-from .joins import joined_tokens
+from .descriptions import NUMBER, WORD, Descriptions, describe, host_of
+from .grounds import counted_effects, rule_grounds, word_grounds
+from .joins import foreign_keys, joined_tokens
 from .source import Knowledge, Linear
 
 _EPOCHS = 5
@@ -19,6 +24,8 @@ _FIRST_SQUARES = 0.3
 _MAX_ROWS = 50_000
 #: Smaller weights are not kept. They are most, and change next to nothing.
 _LEAST_WEIGHT = 0.01
+#: Explanations keep the weights for so many answers at hand.
+_KEPT_CONTRASTS = 128
 
 
 def saved_weights(tokens: np.ndarray, weights: np.ndarray) -> State:
@@ -83,3 +90,45 @@ class Regression(Classifiers):
             return {"score": (rows @ weights).toarray() + state["biases"]}
 
         return classify
+
+    @functools.cached_property
+    def _contrasts(self) -> Callable[[int, int], np.ndarray]:
+        """Gives each token's weight for a relation's tail, less its mean weight for all."""
+
+        @functools.lru_cache(_KEPT_CONTRASTS)
+        def contrasts(relation: int, tail: int) -> np.ndarray:
+            state = self.state_of(relation)
+            described = describe(host_of(self.graph))
+            if not state:
+                return np.zeros(len(described.tokens), dtype=np.float32)
+            is_tail = state["tails"] == tail
+            return weights_of(state, described, len(is_tail)) @ (is_tail - is_tail.mean()).astype(np.float32)
+
+        return contrasts
+
+    def grounds(self, case: Case) -> list[Ground]:
+        """The score is a sum over the tokens, so each has its own term. What joined rows add goes to the keys."""
+        start, label, _ = case.edge
+        if label % 2:
+            return []
+        tokens, matrix = describe(self.graph)
+        row = slice(matrix.indptr[start], matrix.indptr[start + 1])
+        labels, ends = tokens[matrix.indices[row]].T
+        effects = matrix.data[row] * self._contrasts(label // 2, case.candidate)[matrix.indices[row]]
+        of_tokens = dict(zip(zip(labels.tolist(), ends.tolist(), strict=True), effects.tolist(), strict=True))
+        rules, size = case.rules, self.graph.schema.num_entities
+        of_words = np.array([of_tokens.get((WORD, word), 0.0) for word in case.words[0].tolist()])
+        of_facts = np.array(
+            [
+                of_tokens.get((own, end % size), 0.0) + of_tokens.get((NUMBER, own // 2), 0.0)
+                for own, end in zip(rules.labels.tolist(), rules.ends.tolist(), strict=True)
+            ]
+        )
+        if (is_key := np.isin(rules.labels, 2 * self._foreign_keys) & (rules.labels != label)).any():
+            shares = np.abs(counted_effects(rules)) * is_key
+            of_facts += (case.leads["regression.score"] - effects.sum()) * shares / max(shares.sum(), 1e-9)
+        return [*word_grounds(case, of_words), *rule_grounds(case, rules, of_facts)]
+
+    @functools.cached_property
+    def _foreign_keys(self) -> np.ndarray:
+        return foreign_keys(host_of(self.graph))

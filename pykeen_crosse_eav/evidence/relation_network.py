@@ -12,7 +12,10 @@ from ..kernels.elementwise import dropout
 from ..kernels.segments import Segments, offsets_of
 from ..kernels.softmax import SharedNegatives, masked_logsumexp
 from ..training.presets import batch_size_for
-from .networks import PACE, Bags, Network, counted_bags, even_bags, role_bags, table_of
+from .cases import Case, Ground
+from .grounds import path_grounds
+from .networks import PACE, Bags, Network, counted_bags, even_bags, gelu, role_bags, table_of
+from .priors import tell_ends
 from .source import Features, Knowledge, Linear
 
 #: The search for the paths between two entities takes at most so many steps.
@@ -22,7 +25,7 @@ _PATTERNS = 65_521
 _DIM = 128
 _DROPOUT = 0.2
 #: The share of the links that the network trains on for each epoch of the embedding.
-_EFFORT = 0.2
+_EFFORT = 0.3
 
 
 class RelationNetwork(Network):
@@ -79,7 +82,7 @@ class RelationNetwork(Network):
         total = self._describe(heads, hidden, 0) + self._describe(tails, hidden ^ 1, 1)
         total = total.add(self._between(heads, tails, hidden).sum(self.patterns), alpha=2)
         states = dropout(PACE * total, _DROPOUT, self.training)
-        states = nn.functional.gelu(states.add(self.mix(states.relu()), alpha=PACE))
+        states = gelu(states.add(self.mix(states.relu()), alpha=PACE))
         return dropout(states, _DROPOUT, self.training) @ self.answers().T
 
     def loss(self, size: int) -> Tensor:
@@ -94,3 +97,7 @@ class RelationNetwork(Network):
 
     def survey(self, queries: Queries) -> Features:
         return {"score": self._logits(queries.triples[:, HEAD], queries.triples[:, TAIL])}
+
+    def grounds(self, case: Case) -> list[Ground]:
+        """The network reads the paths, and the roles of both ends."""
+        return path_grounds(case) or [Ground("usual", None, functools.partial(tell_ends, case))]

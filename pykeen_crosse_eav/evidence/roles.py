@@ -10,9 +10,13 @@ from torch import Tensor
 
 from ..graph.graph import incidence
 from ..graph.guests import GuestGraph
+from ..graph.holders import are_in
 from ..graph.paths import SMOOTHING
 from ..graph.queries import LINK_TASK, Queries
+from ..io.account import counted
 from ..kernels.segments import Segments
+from .cases import Case, Ground, Telling
+from .priors import tell_usual
 from .source import Features, Linear, Source
 
 #: The share below which the features fade.
@@ -38,6 +42,24 @@ class _Groups:
         counts = np.diff(self.members.indptr)
         counts[players] = of_players @ is_other
         return totals.clip(0) / counts.clip(1)
+
+
+def _tell_kind(case: Case, lead: float) -> Telling | None:
+    """Name the candidate's role whose other players most often, or least often, answer this relation."""
+    (_, label, end), naming = case.edge, case.naming
+    players = case.holders.of(label ^ 1, None)
+    roles, firsts = np.unique(case.edges.labels_of(end), return_index=True)
+    found = []
+    for role, other in zip(roles.tolist(), case.edges.ends[case.edges.of(end)][firsts].tolist(), strict=True):
+        likes = case.holders.of(role, None)
+        hits, trials = int(are_in(likes[likes != end], players).sum()), len(likes) - 1
+        if role != label ^ 1:
+            found.append((lead * hits / (trials + SMOOTHING), hits, trials, (end, role, other)))
+    if not found:
+        return None
+    _, hits, trials, edge = max(found)
+    text = f"{naming.clause(edge)}, and {hits:,} of {counted(trials, 'other')} {naming.role(edge[1])} are among those"
+    return Telling("kind", "its kind", f"{text} {naming.role(label ^ 1)}", [edge], hits, trials)
 
 
 class Roles(Source):
@@ -94,3 +116,9 @@ class Roles(Source):
         shares = torch.from_numpy(np.stack([self._shares(role) for role in roles.tolist()], axis=1))
         features = shares.index_select(2, queries.nodes).div_(_UNIT).log1p_()
         return dict(zip(self.linear, features.index_select(1, rows), strict=True))
+
+    def grounds(self, case: Case) -> list[Ground]:
+        if len(case.others):
+            return [Ground("usual", None, functools.partial(tell_usual, case))]
+        lead = sum(case.leads[f"{self.name}.{name}"] for name in self.linear)
+        return [Ground("kind", lead, functools.partial(_tell_kind, case, lead))]

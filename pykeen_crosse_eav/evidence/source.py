@@ -12,6 +12,7 @@ from ..graph.graph import Graph
 from ..graph.guests import GuestGraph
 from ..graph.origins import Origins
 from ..graph.queries import Queries
+from .cases import Case, Ground
 
 #: A source's features, by name.
 Features = dict[str, Tensor]
@@ -97,6 +98,10 @@ class Source(nn.Module):
         :param surveyed: what this source's :meth:`survey` returned.
         """
         return {}
+
+    def grounds(self, case: Case) -> list[Ground]:
+        """Return what stands behind one candidate's features. With nothing, the source's weight joins the rest."""
+        return []
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the cached properties, which are counted anew."""

@@ -10,8 +10,10 @@ import torch
 
 from ..graph.graph import Graph, incidence
 from ..graph.queries import VALUE_TASK
+from .cases import Case, Ground
 from .classifiers import Classifiers, Classify, Examples, State
 from .descriptions import edges_in, host_of
+from .grounds import neighbour_grounds
 from .source import Knowledge, Linear
 
 #: A value takes so many steps. It keeps one of these shares of its weight in each: the first finds an entity's
@@ -52,6 +54,9 @@ class AlongLinks(Classifiers):
             starts, _, ends = edges[(graph.schema.attribute_of[edges[:, 1] // 2] < 0) & (edges[:, 0] != edges[:, 2])].T
             self._links[graph] = incidence(starts, ends, (len(graph.traits.numbers), graph.schema.num_entities)).sign()
         return self._links[graph]
+
+    def grounds(self, case: Case) -> list[Ground]:
+        return neighbour_grounds(case, case.leads[f"{self.name}.{next(iter(self.linear))}"])
 
 
 def _log_shares(weights: np.ndarray) -> np.ndarray:

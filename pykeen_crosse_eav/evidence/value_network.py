@@ -19,6 +19,8 @@ from ..kernels.ragged import gather_rows
 from ..kernels.segments import SameLists, Segments
 from ..models.attributes import value_cross_entropy
 from ..training.presets import batch_size_for
+from .cases import Case, Ground
+from .grounds import counted_effects, neighbour_grounds, path_grounds, rule_grounds
 from .networks import PACE, Bags, Network, even_bags, gelu, table_of
 from .source import Features, Knowledge, Linear
 
@@ -135,7 +137,10 @@ class ValueNetwork(Network):
     def _states(self, entities: Tensor, held: Segments) -> Tensor:
         around = self.surroundings.select(entities)
         around = Bags(around.features, dropout(around.weights, _DROPOUT, self.training))
-        states = dropout(PACE * (even_bags(held).sum(self.own) + around.sum(self.around)), _DROPOUT, self.training)
+        return self._mixed(even_bags(held).sum(self.own) + around.sum(self.around))
+
+    def _mixed(self, sums: Tensor) -> Tensor:
+        states = dropout(PACE * sums, _DROPOUT, self.training)
         return states.add(self.mix(states.relu()), alpha=PACE)
 
     def _queries(self, states: Tensor, attributes: Tensor) -> Tensor:
@@ -163,3 +168,35 @@ class ValueNetwork(Network):
             held = held.keep(held.items != held.spread(self.graph.schema.split(queries.triples)[1][:, 2]))
         vectors = self._queries(self._states(queries.anchors, held), queries.attributes)
         return {"score": self._logits(vectors, SameLists.of(queries.pairs, len(queries))).view(len(queries), -1)}
+
+    @torch.no_grad()
+    def grounds(self, case: Case) -> list[Ground]:
+        """Leave out each of the entity's values in turn, and then all that its links bring."""
+        start, label, _ = case.edge
+        schema, rules = self.graph.schema, case.rules
+        attribute = int(schema.attribute_of[label // 2])
+        entity = torch.tensor([start])
+        pairs = self.graph.held.select(entity).items
+        inputs = self.own.weight[pairs] * max(1, len(pairs)) ** -0.5
+        inputs = torch.cat([inputs, self.surroundings.select(entity).sum(self.around), torch.zeros(1, _DIM)])
+        vectors = self._queries(self._mixed(inputs.sum(dim=0) - inputs), torch.tensor([attribute]))
+        answers = self.answers.weight[slice(*schema.domains.offsets[attribute : attribute + 2].tolist())]
+        own = answers[torch.searchsorted(schema.domain(attribute), case.candidate)] - answers.mean(dim=0)
+        *of_values, of_links = ((vectors[-1] - vectors[:-1]) @ own).tolist()
+        labels = 2 * schema.attribute_relations[self.attribute_of_pair[pairs]]
+        values = zip(labels.tolist(), schema.domains.items[pairs].tolist(), strict=True)
+        by_value = dict(zip(values, of_values, strict=True))
+        held = zip(rules.labels.tolist(), (rules.ends % schema.num_entities).tolist(), strict=True)
+        effects = np.array([by_value.get(value, 0.0) for value in held])
+        return [*rule_grounds(case, rules, effects), *self._link_grounds(case, of_links)]
+
+    def _link_grounds(self, case: Case, effect: float) -> list[Ground]:
+        """Share the effect of the links among the paths and the rules that start with one."""
+        is_link = self.graph.schema.attribute_of.numpy()[case.rules.labels // 2] < 0
+        if not is_link.any():
+            return []
+        found = [*path_grounds(case), *rule_grounds(case, case.rules, counted_effects(case.rules) * is_link)]
+        found = [ground for ground in found if (ground.effect or 0) * effect > 0]
+        total = sum(ground.effect or 0 for ground in found)
+        shared = [ground._replace(effect=effect * (ground.effect or 0) / total) for ground in found]
+        return shared or neighbour_grounds(case, effect)

@@ -5,6 +5,8 @@ from torch import Tensor
 from ..graph.queries import LINK_TASK, Queries
 from ..kernels.tokens import Asked
 from ..kernels.walks import walk_chances
+from .cases import Case, Ground
+from .grounds import nearness_grounds
 from .source import Features, Linear, Source
 
 _LONGEST = 4
@@ -31,3 +33,6 @@ class Walks(Source):
         features = {f"{steps}_steps": chance.log1p() for steps, chance in enumerate(chances, start=2)}
         # The walk back has this chance, but for a factor. It does not favour hubs.
         return features | {"back": (chances.sum(dim=0) / degrees).log1p()}
+
+    def grounds(self, case: Case) -> list[Ground]:
+        return nearness_grounds(case, case.leads["walks.any"])

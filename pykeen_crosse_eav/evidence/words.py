@@ -8,7 +8,9 @@ import torch
 
 from ..graph.graph import Graph
 from ..graph.queries import LINK_TASK, VALUE_TASK, Queries
+from .cases import Case, Ground
 from .descriptions import host_of
+from .grounds import word_grounds
 from .source import Features, Knowledge, Linear, Source
 
 #: A word of more entities than this tells little about any one of them, and would take long to follow.
@@ -77,3 +79,7 @@ class Words(Source):
             shares = torch.from_numpy(sums.data / totals[sums.row]).float()
             votes[rows[sums.row], sums.col] = (shares / _UNIT).log1p()
         return {"vote": votes}
+
+    def grounds(self, case: Case) -> list[Ground]:
+        counts = case.words[1]
+        return word_grounds(case, counts.excess * np.abs(counts.excess) * (counts.trials <= _MAX_HOLDERS))

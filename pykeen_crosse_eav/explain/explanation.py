@@ -5,15 +5,15 @@ import pathlib
 
 from ..errors import InputError
 from ..io.files import check_free, write_atomically
-from .findings import Findings
 from .picture import draw, page
+from .reasoning import Reasoning
 
 
-class Explanation(Findings):
-    """Evidence in the graph for a fact, as words, data or a picture. It is no trace of the model's arithmetic."""
+class Explanation(Reasoning):
+    """Why a fact has its score, as words, data or a picture."""
 
     def to_svg(self) -> str:
-        """Draw the fact, its paths and a support beside each."""
+        """Draw the parts as bars, and the paths beside them."""
         return draw(self)
 
     def to_html(self) -> str:

@@ -1,13 +1,21 @@
 """Draw an explanation as SVG, with no script and no outside file."""
 
+import itertools
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
 
+from ..labels import Fact
 from ..pages import escape, html_page
-from .findings import Fact, Findings
+from .reasoning import Reasoning
 
-_PANEL, _NODE, _ROW, _MARGIN = 480, 128, 150, 16
+#: Widths and heights, in pixels.
+_PANEL, _NODE, _ROW, _MARGIN, _LINE, _BAR = 480, 128, 134, 16, 16, 96
+_FOR, _AGAINST, _NEUTRAL = "#2f855a", "#c53030", "#9aa5b1"
+#: So many paths are drawn, and a sentence takes at most so many lines.
+_DRAWN_PATHS = 2
+_MAX_LINES = 8
 _INK, _FAINT, _PREDICTED, _KNOWN = "#1f2933", "#616e7c", "#c2410c", "#1d4ed8"
 
 
@@ -82,54 +90,90 @@ def _panel(x: float, y: float, fact: Fact, path: Sequence[Fact], forwards: Seque
     return "".join(parts)
 
 
-def _caption(x: float, y: float, text: str, style: str = "") -> str:
-    lines = _fitted(text[:400], 2 * _PANEL + _MARGIN - x)
-    shown = lines[0] + "…" * (len(lines) > 1)
-    return f'<text x="{x:g}" y="{y:g}" {style}><title>{escape(text)}</title>{escape(shown)}</text>'
+def _paragraph(x: float, y: float, text: str, pixels: float, style: str = "") -> tuple[str, float]:
+    """Return text that is broken into lines from the top left, and its height."""
+    lines = _fitted(text[: 100 * _MAX_LINES], pixels)
+    lines = [*lines[: _MAX_LINES - 1], lines[_MAX_LINES - 1] + "…"] if len(lines) > _MAX_LINES else lines
+    spans = (f'<tspan x="{x:g}" y="{y + 12 + _LINE * i:g}">{escape(line)}</tspan>' for i, line in enumerate(lines))
+    return f"<text {style}>{''.join(spans)}</text>", _LINE * len(lines)
 
 
-def draw(why: Findings) -> str:
-    """Return the picture: a row for each path, with the fact on the left and a similar known case on the right."""
-    fact, beside, faint = why.names[why.fact], _PANEL + 3 * _MARGIN, f'fill="{_FAINT}"'
-    parts = [_caption(_MARGIN, 24, str(why).split("\n  ")[0], 'font-weight="bold"')]
-    y = 56
-    for path in why.paths:
-        more = f"; {path.count:,} such paths" * (path.count > 1)
-        parts.append(
-            _caption(
-                _MARGIN,
-                y,
-                f"Confidence {path.confidence:.2f}: holds in {path.hits:,} of {path.trials:,} cases{more}",
-                faint,
-            )
-        )
-        parts.append(
-            _panel(_MARGIN, y + 30, fact, [why.names[step] for step in path.facts], path.forwards, not why.known)
-        )
-        for case in path.supports[:1]:
-            parts.append(_caption(beside, y, "A similar known case", faint))
-            parts.append(
-                _panel(beside, y + 30, why.names[case.fact], [why.names[s] for s in case.path], path.forwards, False)
-            )
-        y += _ROW
+def _bars(why: Reasoning) -> list[tuple[float, float, str]]:
+    """Return the start and the length of each bar, as shares of the room, and its colour. The baseline has none."""
+    weights = [part.weight if math.isfinite(part.weight) else 0.0 for part in why.parts[:-1]]
+    low, high = min(0, *weights), max(0, *weights)
+    span = (high - low) or 1
+    colours = [_FOR if part.weight > 0 else _AGAINST for part in why.reasons] + [_NEUTRAL]
+    return [((min(0, own) - low) / span, abs(own) / span, colour) for own, colour in zip(weights, colours, strict=True)]
+
+
+def _draw_parts(why: Reasoning, top: float) -> tuple[str, float]:
+    """Return the bars with their sentences, and where they end."""
+    shapes, y = [], top
+    left = _MARGIN + _BAR + 56
+    for part, bar in itertools.zip_longest(why.parts, _bars(why)):
+        if bar is not None:
+            box = f'x="{_MARGIN + _BAR * bar[0]:.1f}" y="{y + 2:g}" width="{max(1, _BAR * bar[1]):.1f}" height="12"'
+            shapes.append(f'<rect {box} fill="{bar[2]}"/>')
+        shapes.append(f'<text x="{left - 10}" y="{y + 12:g}" text-anchor="end">{part.weight:+.2f}</text>')
+        text, height = _paragraph(left, y, part.text, _PANEL + _MARGIN - left)
+        shapes.append(text)
+        y += height + 8
+    for remark in why.remarks():
+        text, height = _paragraph(_MARGIN, y + 4, remark, _PANEL)
+        shapes.append(text)
+        y += height + 8
+    return "".join(shapes), y
+
+
+def _draw_paths(why: Reasoning, left: float, top: float) -> tuple[str, float]:
+    """Return the paths, those of the parts first, each over a similar known case. Also return where they end."""
+    fact, faint = why.names[why.fact], f'fill="{_FAINT}"'
+    of_parts = [part.facts for part in why.reasons]
+    shapes, y = [], top
+    for path in sorted(why.paths, key=lambda path: path.facts not in of_parts)[:_DRAWN_PATHS]:
+        rows = [(f"A path that holds in {path.hits:,} of {path.trials:,} cases", fact, path.facts, not why.known)]
+        rows += [("A similar known case", why.names[case.fact], case.path, False) for case in path.supports[:1]]
+        for caption, shown, steps, is_predicted in rows:
+            shapes.append(_paragraph(left, y, caption, _PANEL, faint)[0])
+            shapes.append(_panel(left, y + 40, shown, [why.names[step] for step in steps], path.forwards, is_predicted))
+            y += _ROW
     if not why.paths:
-        parts.append(_panel(_MARGIN, y + 6, fact, (), (), not why.known))
-        y += 56
-    clues = [f"{clue.confidence:.2f}  {why.clue_line(clue)}" for clue in why.clues]
-    for line in [*clues, *why.remarks(), why.base_rate_line()]:
-        parts.append(_caption(_MARGIN, y, line))
-        y += 20
-    width = 2 * _PANEL + 4 * _MARGIN
+        shapes.append(_panel(left, y + 22, fact, (), (), not why.known))
+        y += 48
+    return "".join(shapes), y
+
+
+def _svg(shapes: str, width: float, height: float) -> str:
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {y}" width="{width}" role="img" fill="{_INK}" '
-        f'font-family="system-ui, sans-serif" font-size="12" style="max-width:100%;height:auto">'
-        f'<rect width="{width}" height="{y}" fill="white"/>{"".join(parts)}</svg>'
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width:g} {height:g}" width="{width:g}" role="img" '
+        f'fill="{_INK}" font-family="system-ui, sans-serif" font-size="12" style="max-width:100%;height:auto">'
+        f'<rect width="{width:g}" height="{height:g}" fill="white"/>{shapes}</svg>'
     )
 
 
-def page(why: Findings) -> str:
-    """Return the picture and the sentences as a page."""
-    lines = [f"{confidence:.2f}: {line}" for confidence, line in why.lines()] + why.remarks() + [why.base_rate_line()]
-    items = "".join(f"<li>{escape(line)}</li>" for line in lines)
-    note = "<p>A path is evidence in the graph. It is no trace of the model's arithmetic.</p>"
-    return html_page(why.sentence(why.fact), f"{draw(why)}<ul>{items}</ul>{note}")
+def draw(why: Reasoning) -> str:
+    """Return the picture: the parts as bars on the left, and the paths on the right."""
+    width = 2 * _PANEL + 4 * _MARGIN
+    heading = " ".join(filter(None, [why.title, why.verdict]))
+    title, height = _paragraph(_MARGIN, 10, heading, 0.9 * width, 'font-weight="bold"')
+    parts, end_of_parts = _draw_parts(why, height + 26)
+    paths, end_of_paths = _draw_paths(why, _PANEL + 3 * _MARGIN, height + 26)
+    return _svg(title + parts + paths, width, max(end_of_parts, end_of_paths) + 8)
+
+
+def page(why: Reasoning) -> str:
+    """Return the parts and the paths as a page. They stand side by side where it is wide enough."""
+    rows = []
+    for part, bar in itertools.zip_longest(why.parts, _bars(why)):
+        style = "" if bar is None else f"margin-left:{bar[0]:.1%};width:{bar[1]:.1%};background:{bar[2]}"
+        cells = (
+            f'<div class="track"><i style="{style}"></i></div><b>{part.weight:+.2f}</b><span>{escape(part.text)}</span>'
+        )
+        rows.append(f'<div class="part">{cells}</div>')
+    verdict = f"<p>{escape(why.verdict)}</p>" * bool(why.verdict)
+    remarks = "".join(f"<p>{escape(remark)}</p>" for remark in why.remarks())
+    note = '<p class="note">The weights sum to the score. One of 0.7 doubles the odds.</p>'
+    paths, height = _draw_paths(why, 2, 0)
+    sides = f"<div>{''.join(rows)}{remarks}{note}</div><div>{_svg(paths, _PANEL + 4, height)}</div>"
+    return html_page(why.title, f'{verdict}<div class="sides">{sides}</div>')

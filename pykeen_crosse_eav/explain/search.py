@@ -10,14 +10,12 @@ from pykeen.models import Model
 
 from ..graph.graph import Graph, incidence
 from ..graph.paths import SMOOTHING
-from ..labels import Labels
+from ..graph.routes import edges_along, routes_between
+from ..labels import Fact, Labels
 from ..models.similarity import Embeddings
-from .explanation import Explanation
-from .findings import BaseRate, Clue, Fact, Path, Support
+from .findings import BaseRate, Clue, Findings, Path, Support
 
 Ids = tuple[int, int, int]
-#: The search between two nodes takes at most so many steps, which is some milliseconds.
-MAX_STEPS = 200_000
 #: Supports are sought among at most so many facts of the relation, so many steps for each. So many are compared.
 _MAX_FACTS, _SUPPORT_STEPS, _MAX_COMPARED = 20_000, 2_000, 512
 #: A value must raise the chance of the explained one by this factor, or half way to certainty, to count as a clue.
@@ -39,15 +37,12 @@ def combined(confidences: list[float]) -> float:
     return float(1 - np.prod(1 - ordered * 0.5 ** np.arange(len(ordered))))
 
 
-class Explainer:
-    """Explains facts by id. Nodes are those of the graph's :class:`PathIndex`."""
+class Finder:
+    """Finds the paths and the clues of facts, by id. Nodes are those of the graph's :class:`PathIndex`."""
 
     def __init__(self, model: Model, graph: Graph, labels: Labels) -> None:
         self.graph, self.labels, self.index, self.embeddings = graph, labels, graph.paths, Embeddings(model)
-        self.size, self.stop = graph.schema.num_entities, graph.paths.stop
-        self.rules, self.rule_offsets = (part.numpy() for part in self.index.rules)
-        self.hits, self.trials = self.index.hits.numpy(), self.index.trials.numpy()
-        self.degrees = self.index.neighbours.offsets.diff().numpy()
+        self.size = graph.schema.num_entities
         triples = graph.triples
         self._by_relation = triples[triples[:, 1].argsort(stable=True)].split(
             triples[:, 1].bincount(minlength=graph.schema.num_relations).tolist()
@@ -57,14 +52,13 @@ class Explainer:
 
     def _steps(self, pattern: int, head: int, middle: int, tail: int) -> list[tuple[Ids, bool]]:
         """Return the facts of a path as they are stored, and whether each is walked forwards."""
-        first, second = divmod(pattern, self.stop + 1)
-        edges = [(head, first, tail)] if second == self.stop else [(head, first, middle), (middle, second, tail)]
+        edges = edges_along(self.index, pattern, head, middle, tail)
         return [((b, label // 2, a), False) if label % 2 else ((a, label // 2, b), True) for a, label, b in edges]
 
     def _fact(self, ids: Ids, names: dict[Fact, Fact]) -> Fact:
-        entities, name = self.labels.entities.labels, self.labels.name
+        entities = self.labels.entities.labels
         fact = Fact(entities[ids[0] % self.size], self.labels.relations.labels[ids[1]], entities[ids[2] % self.size])
-        names[fact] = Fact(name(fact.head), name(fact.relation), name(fact.tail, fact.relation))
+        names[fact] = self.labels.named(fact)
         return fact
 
     def _find_cases(self, relation: int) -> _Cases:
@@ -116,32 +110,20 @@ class Explainer:
         start, stop = offsets[head] + np.searchsorted(nodes[offsets[head] : offsets[head + 1]], (tail, tail + 1))
         return 2 * relation in labels[start:stop]
 
-    def explain(self, head: int, relation: int, tail: int, paths: int, supports: int) -> Explanation:
+    def find(self, head: int, relation: int, tail: int, paths: int, supports: int) -> Findings:
         """Return the best paths of a fact, one for each pattern, and the head's values that point to it."""
         fact = (head, relation, tail + self.size * bool(self.graph.schema.is_literal[relation]))
         known, names = self._is_known(*fact), {}  # type: ignore[var-annotated]
-        found = self.index.between(torch.tensor([head]), torch.tensor([fact[2]]), MAX_STEPS)
-        middles = found.middles.numpy()
-        by_hub = np.argsort(self.degrees[middles], kind="stable")
-        patterns, firsts, counts = np.unique(
-            found.patterns.items.numpy()[by_hub], return_index=True, return_counts=True
-        )
-        start, stop = self.rule_offsets[2 * relation : 2 * relation + 2]
-        rules = start + np.searchsorted(self.rules[start:stop], patterns)
-        listed = np.flatnonzero(rules < stop)
-        listed = listed[self.rules[rules[listed]] == patterns[listed]]
-        # The fact's own paths are no cases for it. They were counted as trials if its head has the relation at all.
-        own, has_relation = counts[listed], self.index.has_label(head, 2 * relation)
-        hits, trials = self.hits[rules[listed]] - own * known, self.trials[rules[listed]] - own * has_relation
-        confidences = hits / (trials + SMOOTHING)
+        routes = routes_between(self.index, (head, 2 * relation, fact[2]), known)
+        hits, trials, own, confidences = routes.hits, routes.trials, routes.counts, routes.confidences
         chosen = []
         for i in np.argsort(-confidences, kind="stable")[: np.count_nonzero(hits > 0)].tolist()[: 3 * paths]:
-            pattern = int(patterns[listed[i]])
+            pattern = int(routes.patterns[i])
             cases = self._supports(fact, pattern, supports, names) if supports else ()
             if supports and not cases and known and hits[i] <= 2 * own[i]:  # Its only cases lean on the fact itself.
                 confidences[i] = 0
                 continue
-            steps = self._steps(pattern, head, int(middles[by_hub[firsts[listed[i]]]]), fact[2])
+            steps = self._steps(pattern, head, int(routes.middles[i]), fact[2])
             facts, forwards = tuple(self._fact(ids, names) for ids, _ in steps), tuple(way for _, way in steps)
             chosen.append(
                 Path(facts, forwards, float(confidences[i]), int(hits[i]), int(trials[i]), int(own[i]), cases)
@@ -151,8 +133,8 @@ class Explainer:
         clues = self._clues((head, relation, tail), known, paths, supports, names)
         usual = self._base_rate(head, relation, tail, known)
         pieces = [*confidences.tolist(), *(clue.confidence for clue in clues), usual.hits / (usual.trials + SMOOTHING)]
-        return Explanation(
-            self._fact(fact, names), known, combined(pieces), tuple(chosen), tuple(clues), usual, bool(found.cut), names
+        return Findings(
+            self._fact(fact, names), known, combined(pieces), tuple(chosen), tuple(clues), usual, routes.cut, names
         )
 
     @functools.cached_property

@@ -25,6 +25,9 @@ class Fill:
     appends: bool = False
     #: The number to write for a range. None takes the median of the column's own.
     number: float | None = None
+    #: The main reason, and the best other value with its probability. Both are empty unless they were asked for.
+    why: str = ""
+    runner_up: str = ""
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -78,6 +81,7 @@ def _column_changes(table: Table, name: str, fills: Sequence[Fill], declaration:
         text = spelling.longer_cell(table.cell(row, place), values) if appends else spelling.new_cell(values)
         notes = [
             f"{name}: {fill.label if has_ranges else value.text} ({fill.probability:.2f})"
+            + (fill.why and f" [{fill.why}]")
             for fill, value in zip(own, values, strict=True)
         ]
         note = " ".join("; ".join(notes).split())  # A header may have several lines, and the mark has one.

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ..graph.queries import HEAD, LINK_TASK, RELATION, TAIL, VALUE_TASK
 from .calibration import Calibration, Curve, kind_of, relation_of
+from .precision import Record, record_of
 from .sample import HeldOut, some_of
 from .scoring import Scored, Scorer
 
@@ -25,6 +26,9 @@ _TOP = 3
 #: Before any fact is seen, this much noise is expected, as firmly as so many facts would show it.
 _USUAL_NOISE = 0.03
 _NOISE_PRIOR_FACTS = 20
+#: The precision of fills is measured on at most so many gaps of each task, and so many answers to each.
+_MAX_GAPS = {VALUE_TASK: 20_000, LINK_TASK: 2000}
+_FILLS_PER_GAP = 10
 
 
 class Trial(NamedTuple):
@@ -172,6 +176,37 @@ def _fit_logistic(examples: Sequence[_Examples], start: list[float]) -> list[flo
     return scipy.optimize.minimize(loss, np.array(start), jac=True, method="L-BFGS-B", bounds=bounds).x.tolist()
 
 
+def _held_out_gaps(trial: Trial) -> Iterator[tuple[Scored, Tensor]]:
+    """Ask for the tails of the held-out facts whose head has no known one."""
+    schema = trial.scorer.schema
+    known, held = (
+        facts[:, RELATION] * schema.num_entities + facts[:, HEAD]
+        for facts in (trial.scorer.graph.triples, trial.held_out.facts)
+    )
+    keys = held[~torch.isin(held, known)].unique()
+    gaps = torch.stack([keys % schema.num_entities, keys // schema.num_entities, torch.zeros_like(keys)], dim=1)
+    is_link = schema.attribute_of[gaps[:, RELATION]] < 0
+    for task, limit in _MAX_GAPS.items():
+        limit = min(limit, trial.limit(task, _MAX_SCORES) * limit // _MAX_FACTS)
+        yield from trial.score(some_of(gaps[is_link == (task == LINK_TASK)], limit), TAIL)
+
+
+def _records(trials: Sequence[Trial], calibration: Calibration) -> dict[str, tuple[int, Record]]:
+    """Fill the held-out gaps, and sum up how each relation's fills turn out."""
+    found: dict[int, list[tuple[Tensor, Tensor]]] = defaultdict(list)
+    for scored, held_out in (batch for trial in trials for batch in _held_out_gaps(trial)):
+        places = scored.scores.topk(1 if scored.single else min(_FILLS_PER_GAP, len(scored.candidates)), dim=1).indices
+        probabilities = calibration.curve(scored).probabilities(scored, places, further=True)
+        for relation in scored.queries[:, RELATION].unique().tolist():
+            rows = scored.queries[:, RELATION] == relation
+            found[relation].append((probabilities[rows], held_out[rows].gather(1, places[rows])))
+    records = {}
+    for relation, parts in found.items():
+        fills = (torch.cat([own.flatten() for own in column]).numpy() for column in zip(*parts, strict=True))
+        records[str(relation)] = (sum(len(own) for own, _ in parts), record_of(*fills))
+    return records
+
+
 def calibrate(trials: Sequence[Trial]) -> Calibration:
     """Fit a curve for each kind of query that the trials' facts make."""
     curves = _softmax_curves(trials)
@@ -189,4 +224,6 @@ def calibrate(trials: Sequence[Trial]) -> Calibration:
             curve.asked_by_relation[attribute] = _fit_logistic(by_attribute[attribute], curve.asked)
     for kind, own in further.items():
         curves[kind].further = _fit_logistic(own, curves[kind].further)
-    return Calibration(curves, trials[0].scorer.single)
+    calibration = Calibration(curves, trials[0].scorer.single)
+    calibration.records = _records(trials, calibration)
+    return calibration

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..graph.queries import RELATION
+from .precision import Record
 from .scoring import Scored
 
 _MIN_ODDS, _MAX_ODDS = -50.0, 15.0
@@ -93,19 +94,32 @@ class Curve:
 class Calibration(dict[str, Curve]):
     """A curve for each kind of query. Where there is none, a probability is a plain softmax."""
 
-    def __init__(self, curves: Mapping[str, Curve] | None = None, single: list[list[int]] | None = None) -> None:
-        """``single`` lists, for each column, the relations that the curves take to have one answer only."""
+    def __init__(
+        self,
+        curves: Mapping[str, Curve] | None = None,
+        single: list[list[int]] | None = None,
+        records: Mapping[str, tuple[int, Record]] | None = None,
+    ) -> None:
+        """Keep the curves.
+
+        :param single: for each column, the relations that the curves take to have one answer only.
+        :param records: by the id of a relation, its number of held-out gaps and how precisely they were filled. None
+            if no held-out fact was at hand.
+        """
         super().__init__(curves or {})
         self.single = single
+        self.records = records
 
     def as_data(self) -> dict[str, Any]:
         """Return JSON data."""
-        return {"curves": {name: dataclasses.asdict(curve) for name, curve in self.items()}, "single": self.single}
+        curves = {name: dataclasses.asdict(curve) for name, curve in self.items()}
+        return {"curves": curves, "single": self.single, "records": self.records}
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any]) -> Self:
         """Read what :meth:`as_data` returned."""
-        return cls({name: Curve(**fields) for name, fields in data["curves"].items()}, data["single"])
+        curves = {name: Curve(**fields) for name, fields in data["curves"].items()}
+        return cls(curves, data["single"], data.get("records"))
 
     def curve(self, scored: Scored) -> Curve:
         """Return the curve of these queries."""

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ..evidence.source import Features
 from .measuring import Measured
+from .terms import lead_of
 
 #: A piecewise-linear term has so many knots.
 NUM_KNOTS = 8
@@ -147,3 +148,19 @@ class Combiner(nn.Module):
             terms = self._listed_terms(measured.listed, measured.shortlist, heights)
             scores.scatter_add_(1, measured.shortlist.clamp_min(0), terms.sum(dim=0))
         return scores
+
+    @torch.no_grad()
+    def terms(self, measured: Measured, labels: Tensor, members: Tensor, places: Tensor, shares: Tensor) -> Features:
+        """Return each feature's ``(b, p)`` terms for the candidates at some places, less that of the typical one."""
+        slopes, heights = self._weights_of(measured, labels, members)
+        terms = {
+            name: slopes[:, place, None] * lead_of(measured.everywhere[name], places, shares)
+            for place, name in enumerate(self.linear)
+        }
+        if self.listed:
+            shortlist = measured.shortlist
+            choices = (shortlist.unsqueeze(2) == places.unsqueeze(1)).float()
+            choices -= shares.gather(1, shortlist.clamp_min(0)).unsqueeze(2)
+            listed = torch.einsum("fbk,bkp->fbp", self._listed_terms(measured.listed, shortlist, heights), choices)
+            terms |= {name: terms.get(name, 0) + own for name, own in zip(self.listed, listed, strict=True)}
+        return terms

@@ -1,6 +1,6 @@
 """The sources and their combiners: all that makes the final score."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 import torch
@@ -14,7 +14,8 @@ from ..graph.origins import Origins
 from ..graph.queries import RELATION_TASK, VALUE_TASK, Queries
 from .combiner import BLIND, FINAL, Combiner
 from .learning import members_blind_to
-from .measuring import measure, measure_everywhere
+from .measuring import Measured, measure, measure_everywhere
+from .terms import Terms, lead_of, mean_of, typical_shares
 
 
 class Ranker(nn.Module):
@@ -92,23 +93,48 @@ class Ranker(nn.Module):
 
         :param cross_fitted: score each query by a member of the combiner that has seen none of its answers.
         """
-        if queries.task in self.combiners:
-            scores = self._combine(queries, cross_fitted)
-        else:
-            scores = score_candidates(self.knowledge.embedding, queries)
+        if queries.task not in self.combiners:
+            return self._finished(score_candidates(self.knowledge.embedding, queries), queries)
+        members = members_blind_to(queries) if cross_fitted else self.members_for(queries)
+        scores = self.combiners[queries.task].score(self._measure(queries), queries.labels, members)
+        return self._finished(scores, queries)
+
+    def _finished(self, scores: Tensor, queries: Queries) -> Tensor:
         if self.normalises:
             scores -= _log_total(scores, queries)
         if queries.task == RELATION_TASK:  # No link ends at a mere value.
             scores[~queries.graph.schema.is_linkable[queries.triples[:, ::2]].all(dim=1)] = -torch.inf
         return scores
 
-    def _combine(self, queries: Queries, cross_fitted: bool) -> Tensor:
+    def _measure(self, queries: Queries) -> Measured:
         combiner = self.combiners[queries.task]
         used = {name.split(".")[0] for name in combiner.linear + combiner.listed}
         sources = [source for name, source in self.sources.items() if name in used]
-        measured = (measure if combiner.listed else measure_everywhere)(sources, queries)
-        members = members_blind_to(queries) if cross_fitted else self.members_for(queries)
-        return combiner.score(measured, queries.labels, members)
+        return (measure if combiner.listed else measure_everywhere)(sources, queries)
+
+    def dissect(self, queries: Queries) -> tuple[Tensor, Callable[[Tensor], Terms]]:
+        """Return the final scores, and a function that takes those at ``(b, p)`` places among the candidates apart."""
+        combiner = dict(self.combiners).get(queries.task)
+        members = self.members_for(queries)
+        if combiner is None:
+            scores = self.score(queries)
+            features = {"embedding.score": scores}
+        else:
+            measured = self._measure(queries)
+            scores = self._finished(combiner.score(measured, queries.labels, members), queries)
+            features = measured.everywhere
+
+        def take_apart(places: Tensor) -> Terms:
+            shares = typical_shares(queries, scores)
+            leads = {name: lead_of(feature, places, shares) for name, feature in features.items()}
+            terms = leads if combiner is None else combiner.terms(measured, queries.labels, members, places, shares)
+            weights: dict[str, Tensor] = {}
+            for name, term in terms.items():
+                source = name.split(".")[0]
+                weights[source] = weights.get(source, 0) + term
+            return Terms(weights, mean_of(scores, shares)[:, 0], leads)
+
+        return scores, take_apart
 
     def members_for(self, queries: Queries) -> Tensor:
         """Return each query's member of the combiner: ``BLIND`` where the embedding knows other facts of its entity."""

@@ -11,7 +11,8 @@ from torch import Tensor
 from ..errors import NaNScoreError
 from ..evidence.embedding import score_candidates
 from ..graph.graph import Graph
-from ..graph.queries import HEAD, LINK_TASK, RELATION, TAIL, batches_of
+from ..graph.queries import HEAD, LINK_TASK, RELATION, TAIL, Queries, batches_of
+from ..models.base import sigmoid_of_candidates
 from .model import RankedModel
 
 #: Fewer links than this do not show that a relation has room for one answer only.
@@ -34,6 +35,19 @@ class Scored(NamedTuple):
     candidates: Tensor
     scores: Tensor
     known: Tensor
+
+    @classmethod
+    def of(cls, queries: Queries, scores: Tensor, single: bool) -> "Scored":
+        """Join a batch of queries with its scores."""
+        kind = "entity" if queries.task == LINK_TASK else queries.task
+        return cls(
+            queries.rows, queries.triples, queries.column, kind, single, queries.candidates, scores, queries.known
+        )
+
+    def take(self, rows: Tensor) -> "Scored":
+        """Keep these queries."""
+        parts = ("rows", "queries", "scores", "known")
+        return self._replace(**{name: getattr(self, name)[rows] for name in parts})
 
 
 def single_valued(graph: Graph, stray_share: float = STRAY_SHARE) -> list[list[int]]:
@@ -71,12 +85,21 @@ class Scorer:
         """Tell whether a head has room for one tail only."""
         return bool(self._is_single[TAIL, relation])
 
+    def are_single(self, triples: Tensor, column: int) -> Tensor:
+        """Flag those of ``(b, 3)`` queries that have room for one answer only."""
+        return self._is_single[column, triples[:, RELATION]]
+
+    def finished(self, scores: Tensor) -> Tensor:
+        """Do to a ranker's scores what its model does."""
+        is_squashed = isinstance(self.model, RankedModel) and self.model.predict_with_sigmoid
+        return sigmoid_of_candidates(scores) if is_squashed else scores
+
     def score(self, triples: Tensor, column: int, hide: bool = False) -> Iterator[Scored]:
         """Score every candidate for one column of ``(b, 3)`` queries. An attribute is asked for its tail only.
 
         :param hide: the queries are training facts. Treat each as unknown, as far as the model can forget it.
         """
-        is_single = self._is_single[column, triples[:, RELATION]]
+        is_single = self.are_single(triples, column)
         for single in is_single.unique().tolist():
             rows = (is_single == single).nonzero()[:, 0]
             for queries in batches_of(self.graph, triples[rows], column, hide):
@@ -86,6 +109,4 @@ class Scorer:
                     scores = score_candidates(self.model, queries)
                 if scores.amax().isnan():
                     raise NaNScoreError("The model scored NaN. If training diverged, lower the learning rate.")
-                kind = "entity" if queries.task == LINK_TASK else queries.task
-                asked = (rows[queries.rows], queries.triples, column)
-                yield Scored(*asked, kind, single, queries.candidates, scores, queries.known)
+                yield Scored.of(queries, scores, single)._replace(rows=rows[queries.rows])

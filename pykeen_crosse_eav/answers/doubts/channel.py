@@ -17,7 +17,7 @@ from .spelling import extends, habit_chances, likely_sources, replacements, typo
 _ODD_SHARE = 0.01
 #: Rivals are sought for this share of a column's cells, the most suspect, and for at least so many.
 _EXAMINED_SHARE = 0.05
-_MIN_EXAMINED = 2000
+MIN_EXAMINED = 2000
 #: A misspelling is seldom more common than this share of the right spelling.
 _REPEAT_SHARE = 0.1
 #: The weight of a value that may be one, before anything is judged.
@@ -60,7 +60,7 @@ class Channel:
     def __init__(self, prediction: Prediction, least_examined: int) -> None:
         self.prediction = prediction
         self.column = column = prediction.column
-        self.examined = max(_MIN_EXAMINED, least_examined, int(_EXAMINED_SHARE * len(column)))
+        self.examined = max(MIN_EXAMINED, least_examined, int(_EXAMINED_SHARE * len(column)))
         self.alphabet = _DIGITS if prediction.characters is None else prediction.characters.alphabet
         #: The values that each value may be a typo of.
         self.sources = likely_sources(column.labels, column.counts, prediction.words, self.alphabet)

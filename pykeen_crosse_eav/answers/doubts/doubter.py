@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,9 @@ from torch import Tensor
 from ...graph.queries import HEAD, RELATION, TAIL
 from ...graph.traits import numbered_facts
 from ...io.ranges import Scale
-from ...labels import Labels
+from ...labels import Fact, Labels
 from ..completion import Answerer
+from .channel import MIN_EXAMINED
 from .columns import Column
 from .ranked import MAX_DOUBTED_LINKS, least_likely, odds_of_mix_up
 from .reasons import Reason, reason_for
@@ -34,6 +35,7 @@ class Doubter:
     ) -> None:
         """``held_out`` is None for a model of format version 1, which doubts by its final scores as it always did."""
         self.answerer, self.training, self.labels, self.held_out = answerer, training, labels, held_out
+        self._latest: tuple[int, list[Judged]] | None = None
         self.known = answerer.scorer.graph.triples
         self.facts = (self.known if held_out is None else torch.cat([self.known, held_out])).numpy()
 
@@ -78,8 +80,31 @@ class Doubter:
         return Column(place, relation, rows[order], codes[order], labels, numbers, len(self._heads), scale)
 
     def _judged(self, k: int) -> list[Judged]:
-        by_relation = enumerate(self._cells.groupby("relation"))
-        return judge_table([self._column(place, relation, cells) for place, (relation, cells) in by_relation], k)
+        """Judge all cells. The verdicts are kept, as one who lists doubts will go on to have some explained."""
+        examined = max(k, MIN_EXAMINED)
+        if (latest := self._latest) is None or (k and latest[0] != examined):
+            by_relation = enumerate(self._cells.groupby("relation"))
+            columns = [self._column(place, relation, cells) for place, (relation, cells) in by_relation]
+            latest = self._latest = (examined, judge_table(columns, examined))
+        return latest[1]
+
+    def doubt_of(self, head: int, relation: int, is_tail: Callable[[str], bool]) -> tuple[str, float, Reason] | None:
+        """Return a cell's value, the log-odds that it is right, and the reason, if another value is likelier."""
+        table = self._judged(0) if relation in self._column_relations else []
+        names = [self.labels.relations.labels[each.prediction.column.relation] for each in table]
+        for judged in (each for each in table if each.prediction.column.relation == relation):
+            column, cells = judged.prediction.column, judged.judgement.instead.cells
+            for doubt in np.flatnonzero(self._heads[column.rows[cells]] == head).tolist():
+                if is_tail(label := column.labels[column.codes[cells[doubt]]]):
+                    reason = reason_for(judged, doubt, names, self.labels.entities.labels[self._heads])
+                    return label, -float(np.log(judged.judgement.odds[cells[doubt]])), reason
+        return None
+
+    def facts_of(self, heads: Sequence[str], relations: Sequence[str]) -> list[Fact]:
+        """Return the facts of some rows in some columns, all by label."""
+        is_asked = np.isin(self.facts[:, HEAD], [self.labels.entities.ids[head] for head in heads])
+        is_asked &= np.isin(self.facts[:, RELATION], [self.labels.relations.ids[name] for name in relations])
+        return self.labels.facts(torch.from_numpy(self.facts[is_asked]))
 
     def _of_columns(self, relations: Sequence[int], k: int, why: bool) -> pd.DataFrame:
         table = self._judged(k) if set(relations) & set(self._column_relations) else []

@@ -24,6 +24,8 @@ class Ground:
     relations: tuple[str, ...]
     #: The logarithm of how much they favour the other value over the cell's own.
     weight: float
+    #: What they add to the log-odds that the cell is right.
+    on_score: float
     #: How many other rows are like this one there, and how many of those have the other value and the cell's own.
     #: None for a number that is computed from these columns.
     rows: int | None = None
@@ -59,6 +61,9 @@ class Reason:
     with_instead: int = 0
     #: How the other value may have turned into the cell's, if it was garbled and not just mixed up.
     slip: str | None = None
+    #: The log-odds that a typical cell of the column is right, and what all the row's other columns add to this one's.
+    typical: float = 0.0
+    of_row: float = 0.0
 
     def __str__(self) -> str:
         if self.cells is None:
@@ -99,9 +104,12 @@ def reason_for(judged: Judged, doubt: int, relations: Sequence[str], rows: np.nd
     cell, meant, number = int(rival.cells[0]), int(rival.codes[0]), float(rival.numbers[0])
     code = int(column.codes[cell])
     weights = judgement.instead_terms[:, doubt] - judgement.terms[:, cell]
+    # A slip is as likely as what was meant. A mix-up is not, so there the other value's terms do not count.
+    on_score = judgement.terms[:, cell] - judgement.slipped[cell] * judgement.instead_terms[:, doubt]
     grounds = []
     for term in np.argsort(-weights, kind="stable")[: np.count_nonzero(weights > _NOTABLE)]:
-        ground = Ground(tuple(relations[place] for place in prediction.readings[term]), float(weights[term]))
+        read = tuple(relations[place] for place in prediction.readings[term])
+        ground = Ground(read, float(weights[term]), float(on_score[term]))
         if term < len(prediction.tallies):
             context = prediction.tallies[term].context
             mates = np.flatnonzero((context.groups == context.groups[cell]) & (column.rows != column.rows[cell]))
@@ -119,4 +127,5 @@ def reason_for(judged: Judged, doubt: int, relations: Sequence[str], rows: np.nd
     instead = column.label_of(meant, number)
     slip = _slip_in_words(column, code, instead, number) if judgement.is_slip[doubt] else None
     with_instead = int(column.counts[meant]) if meant >= 0 else 0
-    return Reason(instead, tuple(grounds), len(column) - 1, int(column.counts[code]) - 1, with_instead, slip)
+    counts = (len(column) - 1, int(column.counts[code]) - 1, with_instead)
+    return Reason(instead, tuple(grounds), *counts, slip, judged.typical_score, float(on_score.sum()))

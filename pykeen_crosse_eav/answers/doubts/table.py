@@ -30,11 +30,21 @@ _HABIT_PRIOR = 20
 _ROUNDS = 3
 
 
+#: A typical cell is the median of about so many.
+_MEDIAN_SAMPLE = 1000
+
+
 class Judged(NamedTuple):
     """A column, what predicts it, and what is thought of its cells."""
 
     prediction: Prediction
     judgement: Judgement
+
+    @property
+    def typical_score(self) -> float:
+        """The median log-odds that a cell is right."""
+        odds = self.judgement.odds
+        return -float(np.log(np.median(odds[:: 1 + len(odds) // _MEDIAN_SAMPLE])))
 
 
 def _reads(judged: Judged, other: int) -> np.ndarray:

@@ -1,0 +1,61 @@
+"""What people have decided about fills and doubts. It is kept by label, so that it outlasts changes to the facts."""
+
+import collections
+import functools
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from torch import Tensor
+
+from ..labels import Labels
+
+
+class Decision(NamedTuple):
+    """Whether one value belongs in one cell."""
+
+    #: The row's entity, which is empty if the model has none, and the fingerprint of a row that no key names.
+    head: str
+    fingerprint: str
+    relation: str
+    #: The model's label of the value, and the exact number or date if that is a range.
+    tail: str
+    is_right: bool
+    number: float | None = None
+
+    @property
+    def row(self) -> str:
+        """What a table's row is known by."""
+        return self.fingerprint or self.head
+
+
+class Decisions:
+    """Some decisions. Of two on the same value in the same cell, the later holds."""
+
+    def __init__(self, decisions: Iterable[Iterable[object]] = ()) -> None:
+        made = (Decision._make(fields) for fields in decisions)
+        self.all = list({(own.row, own.relation, own.tail): own for own in made}.values())
+
+    def __len__(self) -> int:
+        return len(self.all)
+
+    def lasting(self, before: Labels, after: Labels, retracted: Tensor) -> "Decisions":
+        """Drop what would keep a trace of some ``(n, 3)`` retracted facts, or of an entity that is gone."""
+        if not self.all:
+            return self
+        lost = set(before.facts(retracted))
+        gone = {own.head for own in self.all if own.head in before.entities.ids and own.head not in after.entities.ids}
+        return Decisions(
+            own for own in self.all if own.head not in gone and (own.head, own.relation, own.tail) not in lost
+        )
+
+    @functools.cached_property
+    def by_cell(self) -> dict[tuple[str, str], list[Decision]]:
+        """The decisions on each row and relation."""
+        cells = collections.defaultdict(list)
+        for decision in self.all:
+            cells[decision.row, decision.relation].append(decision)
+        return dict(cells)
+
+    def facts(self, are_right: bool) -> set[tuple[str, str, str]]:
+        """Return the facts about entities that were found right, or wrong."""
+        return {(own.head, own.relation, own.tail) for own in self.all if own.head and own.is_right == are_right}

@@ -1,0 +1,117 @@
+"""Share a score among its causes, and choose the few that matter."""
+
+import collections
+import dataclasses
+from collections.abc import Hashable, Mapping, Sequence
+
+from ..evidence.cases import Case, Ground, Telling
+from ..evidence.source import Source
+from ..labels import Fact
+
+#: A source is asked for its grounds if it has this share of all the weights.
+_ASKED_SHARE = 0.02
+#: A part is shown if it has this weight, and this share of the greatest. So many are shown for and against.
+_LEAST_WEIGHT = 0.1
+_LEAST_SHARE = 0.12
+_MAX_FOR = 5
+_MAX_AGAINST = 2
+#: These say little to one who asks why, so a summary goes on to the next part.
+_VAGUE = ("embedding", "usual", "kind", "similar")
+#: What a table's row is called that is no entity of the model.
+THIS_ROW = "this row"
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    """One reason for a score."""
+
+    #: What it adds to the score of a typical candidate. A weight of 0.7 doubles the odds.
+    weight: float
+    #: ``rule``, ``number``, ``words``, ``path``, ``links``, ``similar``, ``linked``, ``usual``, ``kind``, ``spelling``
+    #: or ``embedding``. The last two parts are the ``rest`` and the ``baseline``.
+    kind: str
+    #: The column or the relations that it reads, or else its kind in words.
+    about: str
+    #: One plain sentence, and the known facts that it rests on.
+    text: str
+    facts: tuple[Fact, ...] = ()
+    #: The counts in the sentence: so many of so many others.
+    hits: int | None = None
+    trials: int | None = None
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def summary_of(parts: Sequence[Part]) -> str:
+    """Return the sentence of the first part, and that of the second if the first is vague."""
+    is_vague = len(parts) > 1 and parts[0].kind in _VAGUE and parts[1].weight > 0
+    return " ".join(part.text for part in parts[: 1 + is_vague]) or "Nothing sets it apart from a typical candidate."
+
+
+def closing_parts(score: float, baseline: float, shown: Sequence[Part], typical: str = "candidate") -> list[Part]:
+    """Return the two parts that bring the sum of the weights to the score."""
+    rest = score - baseline - sum(part.weight for part in shown) if score > float("-inf") else score
+    return [
+        Part(rest, "rest", "all else", "All else together."),
+        Part(baseline, "baseline", "baseline", f"The score of a typical {typical}."),
+    ]
+
+
+def _shares(grounds: Sequence[Ground]) -> list[tuple[Ground, float]]:
+    """Share a source's weight among those of its grounds that point the way that they do together."""
+    total = sum(ground.effect or 0 for ground in grounds)
+    along = [ground for ground in grounds if ground.effect is None or ground.effect * total > 0]
+    sizes = [1 if ground.effect is None else abs(ground.effect) for ground in along]
+    return [(ground, size / sum(sizes)) for ground, size in zip(along, sizes, strict=True)]
+
+
+class Causes:
+    """The weight of each cause of one candidate's score, summed over the sources that name it."""
+
+    def __init__(self, case: Case, sources: Mapping[str, Source], weights: Mapping[str, float]) -> None:
+        self.case = case
+        self.weights: dict[Hashable, float] = collections.defaultdict(float)
+        self._grounds: dict[Hashable, list[Ground]] = collections.defaultdict(list)
+        self._told: dict[Hashable, Part | None] = {}
+        least = _ASKED_SHARE * sum(map(abs, weights.values()))
+        for name, weight in weights.items():
+            for ground, share in _shares(sources[name].grounds(case)) if abs(weight) > least else ():
+                self.weights[ground.cause] += weight * share
+                self._grounds[ground.cause].append(ground)
+
+    def _as_part(self, weight: float, telling: Telling) -> Part:
+        facts = tuple(dict.fromkeys(map(self.case.naming.fact, telling.edges)))
+        text = telling.text.replace(THIS_ROW, THIS_ROW.capitalize(), telling.text.startswith(THIS_ROW))
+        return Part(weight, telling.kind, telling.about, f"{text}.", facts, telling.hits, telling.trials)
+
+    def part(self, cause: Hashable) -> Part | None:
+        """Put a cause in words. None if it is chance, or if its weight only offsets what other sources count twice."""
+        if cause not in self._told:
+            weight = self.weights.get(cause, 0.0)
+            agreeing = (own for own in self._grounds.get(cause, ()) if own.effect is None or own.effect * weight > 0)
+            telling = next(filter(None, (ground.tell() for ground in agreeing)), None)
+            self._told[cause] = None if telling is None else self._as_part(weight, telling)
+        return self._told[cause]
+
+    def shown(self, max_for: int = _MAX_FOR, max_against: int = _MAX_AGAINST) -> list[Part]:
+        """Return the parts that matter, from the strongest for the candidate to the strongest against it."""
+        parts: list[Part] = []
+        room = {True: max_for, False: max_against}
+        least = max(_LEAST_WEIGHT, _LEAST_SHARE * max(map(abs, self.weights.values()), default=0))
+        for cause, weight in sorted(self.weights.items(), key=lambda item: -abs(item[1])):
+            # The first part for the candidate is shown however little it weighs.
+            matters = abs(weight) >= least or (weight > 0 and room[True] == max_for)
+            if matters and room[weight > 0] and (part := self.part(cause)) is not None:
+                parts.append(part)
+                room[weight > 0] -= 1
+        return sorted(parts, key=lambda part: -part.weight)
+
+    def lead_over(self, other: "Causes") -> tuple[Part, float] | None:
+        """Return the part that most puts this candidate ahead of another, and by how much it does."""
+        causes = {**self.weights, **other.weights}
+        gaps = {cause: self.weights.get(cause, 0.0) - other.weights.get(cause, 0.0) for cause in causes}
+        for cause, gap in sorted(gaps.items(), key=lambda item: -item[1]):
+            if gap > 0 and (part := self.part(cause) or other.part(cause)) is not None:
+                return part, gap
+        return None

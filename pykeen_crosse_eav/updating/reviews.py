@@ -1,0 +1,89 @@
+"""From a review sheet that people have filled in to decisions, and to the facts that these add and retract."""
+
+import collections
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from torch import Tensor
+
+from ..answers.decisions import Decision
+from ..errors import InputError, unknown_name
+from ..io.account import Account, spelling_key
+from ..io.review_sheet import ACCEPT, NEW, REJECT, Entry
+from ..labels import Labels
+from ..ranking.assembly import are_among
+
+
+class Review(NamedTuple):
+    """What a sheet decides."""
+
+    decisions: list[Decision]
+    added: list[tuple[str, str, str]]
+    retracted: list[tuple[str, str, str]]
+    account: Account
+
+
+def _correction(labels: Labels, relation: int, text: str) -> str:
+    """Return a value that was typed. One that the model does not know must be marked, as it may be a slip."""
+    if spelling_key(text).startswith(NEW):
+        return text[len(NEW) :].strip()
+    values = labels.values_of(relation)
+    if not math.isnan(labels.number_of(relation, text)):
+        return text
+    if (found := values.find(text)) is not None:
+        return values.labels[found]
+    advice = f"A decision is {ACCEPT}, {REJECT} or the right value. For a value that is new, write '{NEW} {text}'."
+    raise InputError(f"{unknown_name(values.kind, text, [ACCEPT, REJECT, *values.ids])} {advice}")
+
+
+def _verdicts(entry: Entry, labels: Labels, relation: int) -> tuple[str, list[tuple[str, bool]]]:
+    """Return the kind of decision, and the values that it finds right or wrong."""
+    now = [entry.now] if spelling_key(entry.kind) == "doubt" else []
+    word = spelling_key(entry.decision)
+    if word == REJECT:
+        return "rejected", [(entry.value, False), *((text, True) for text in now)]
+    if word == ACCEPT:
+        return "accepted", [*((text, False) for text in now), (entry.value, True)]
+    is_one = labels.values_of(relation).find(entry.decision) is not None
+    typed = [entry.decision] if is_one else [text.strip() for text in entry.decision.split(";") if text.strip()]
+    right = [(_correction(labels, relation, text), True) for text in typed]
+    return "corrected", [*((text, False) for text in (*now, entry.value)), *right]
+
+
+def _decision(entry: Entry, labels: Labels, relation: int, text: str, is_right: bool) -> Decision:
+    tail = str(labels.tail_label(relation, text))
+    if (found := labels.values_of(relation).find(tail)) is not None:
+        tail = labels.values_of(relation).labels[found]
+    number = labels.number_of(relation, text)
+    head = labels.entities.aliases.get(entry.row, entry.row)
+    name = labels.relations.labels[relation]
+    return Decision(head, entry.fingerprint, name, tail, is_right, None if math.isnan(number) else number)
+
+
+def review_of(entries: Iterable[Entry], labels: Labels, true: Tensor) -> Review:
+    """Read all the decisions, or none. ``true`` has the ``(n, 3)`` facts that the model knows or has held out."""
+    decisions: list[Decision] = []
+    facts: dict[tuple[str, str, str], bool] = {}
+    counts = collections.Counter(dict.fromkeys(("accepted", "rejected", "corrected"), 0))
+    for entry in entries:
+        try:
+            if not (entry.row or entry.fingerprint) or not entry.value:
+                raise InputError("Its row or its value is empty.")
+            relation = labels.relations.id_of(entry.column)
+            kind, verdicts = _verdicts(entry, labels, relation)
+            own = [_decision(entry, labels, relation, text, is_right) for text, is_right in verdicts]
+        except InputError as error:
+            raise InputError(f"{entry.where}: {error} Nothing was changed.") from error
+        counts[kind] += 1
+        decisions += own
+        for decision, (text, is_right) in zip(own, verdicts, strict=True):
+            is_offer = not is_right and text != entry.now
+            if decision.head and not is_offer:
+                facts[decision.head, decision.relation, text] = is_right
+    wrong = [fact for fact, is_right in facts.items() if not is_right]
+    ids = labels.found_triples(wrong)
+    is_known = (ids >= 0).all(dim=1) & are_among(ids.clamp_min(0), true)
+    retracted = [fact for fact, flag in zip(wrong, is_known.tolist(), strict=True) if flag]
+    account = Account([f"Decisions: {', '.join(f'{count:,} {kind}' for kind, count in counts.items())}."])
+    return Review(decisions, [fact for fact, is_right in facts.items() if is_right], retracted, account)
