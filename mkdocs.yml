@@ -6,8 +6,11 @@ theme:
   highlightjs: false
 nav:
   - data.md
+  - linked.md
   - predicting.md
   - explanations.md
+  - reviewing.md
+  - updating.md
   - ranking.md
   - pykeen.md
   - models.md

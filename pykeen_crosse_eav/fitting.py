@@ -50,6 +50,8 @@ _TABLE_BUDGET = 700_000
 _LINK_COST = 3
 _MIN_TABLE_EPOCHS = 3
 _TABLE_DIM = 128
+#: The sources rank relations far better than an embedding does. Without them, it has to learn that too.
+_RELATION_WEIGHT = 0.25
 
 
 def load_dataset(dataset: Dataset | str, kwargs: dict[str, Any]) -> Dataset:
@@ -92,9 +94,12 @@ def _check_seed(config: Mapping[str, Any]) -> None:
 def _defaults(model: str, training: CoreTriplesFactory, has_evidence: bool) -> dict[str, Any]:
     """Return the default arguments of ``pipeline``, which are thriftier where only values are asked for."""
     base = presets.defaults(model, training.num_triples, training.num_entities)
+    if not has_evidence:
+        base["training_kwargs"]["relation_weight"] = _RELATION_WEIGHT
+        return base
     declared = Declaration.of_factory(training)
     asked = declared.targets or [name for name in declared.columns if name in declared.domains]
-    if not has_evidence or not asked or not set(asked) <= set(declared.domains):
+    if not asked or not set(asked) <= set(declared.domains):
         return base
     links, facts = Schema.from_factory(training).split(training.mapped_triples)
     affordable = max(_MIN_TABLE_EPOCHS, _TABLE_BUDGET // max(1, len(facts) + _LINK_COST * len(links)))

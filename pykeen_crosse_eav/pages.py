@@ -10,7 +10,7 @@ _STYLE = (
     "td:first-child,th:first-child,.words{text-align:left}th{vertical-align:bottom;overflow-wrap:normal}"
     ".note,small{color:#52606d}.warning{color:#c53030}summary{cursor:pointer}li{margin:.3em 0}"
     ".sides{display:flex;flex-wrap:wrap;gap:1em 2em}.sides>div{flex:1 1 24em;min-width:0}"
-    ".part{display:grid;grid-template-columns:4.5em 3.2em 1fr;gap:.5em;margin:.5em 0}.part b{text-align:right}"
+    ".part{display:grid;grid-template-columns:4.5em 3.8em 1fr;gap:.5em;margin:.5em 0}.part b{white-space:pre}"
     ".track i{display:block;height:.8em;min-width:1px;margin-top:.35em}"
     ".columns{width:100%}.columns td{vertical-align:top;white-space:nowrap}"
     ".columns .words{white-space:normal;min-width:8em}.columns .figures td{border:0}"

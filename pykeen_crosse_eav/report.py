@@ -185,7 +185,7 @@ def _column_rows(name: str, trust: Trust, accuracy: float | None, usual: float |
     for precision, count in zip(PRECISIONS, trust.fillable, strict=True):
         figures[f"At {precision:.0%}"] = "–" if count is None else f"{about * bool(count)}{count:,}"
     figures["Says / is right"] = f"{_percent(trust.said)} / {_percent(trust.right)}"
-    is_useless = accuracy is not None and usual is not None and accuracy <= usual
+    is_useless = accuracy is not None and usual is not None and bool(accuracy <= usual)
     cells = "".join(f'<td data-name="{title}">{text}</td>' for title, text in figures.items())
     warning = ' <small class="warning">no better than the most frequent value</small>' * is_useless
     drivers = ", ".join(f"{escape(driver)} {share:.0%}" for driver, share in trust.drivers)
@@ -229,6 +229,8 @@ def _verdict(columns: dict[str, Trust]) -> str:
     gaps = sum(own.gaps for own in columns.values())
     if not gaps:
         return "There are no gaps to fill."
+    if all(own.fillable[0] is None for own in columns.values() if own.gaps):
+        return f"There are {counted(gaps, 'gap')}, and too few held-out cells to promise a precision."
     counts = [sum(own.fillable[place] or 0 for own in columns.values()) for place in range(len(PRECISIONS))]
     shares = ", ".join(f"{count:,} at {own:.0%}" for count, own in zip(counts, PRECISIONS, strict=True))
     about = "about " * any(own.is_estimate for own in columns.values())

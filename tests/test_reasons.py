@@ -28,7 +28,7 @@ def shop():
     """The aisle follows the kind, the brand a word of the name, and the size the weight. The luck follows nothing."""
     random = np.random.default_rng(0)
     kinds, brands = random.integers(4, size=(2, SIZE))
-    weights = random.uniform(0, 90, SIZE).round(1)
+    weights = random.uniform(0, 89.9, SIZE).round(1)
     fillers = random.integers(60, size=(SIZE, 6))
     makers = ["acme", "bolt", "crest", "dune"]
     columns = {

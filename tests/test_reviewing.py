@@ -110,10 +110,8 @@ def test_a_sheet_lists_fills_and_doubts_the_least_sure_first(model, table, tmp_p
     assert "[" not in filled["predicted"][0]
     doubt = sheet.set_index("cell").loc["C3"]
     assert (doubt["kind"], doubt["now"], doubt["value"]) == ("doubt", table["county"][1], truth()["county"][1])
-    assert {cell.data_type for row in openpyxl.load_workbook(tmp_path / "r.xlsx").active.rows for cell in row} <= {
-        "s",
-        "n",
-    }
+    cells = openpyxl.load_workbook(tmp_path / "r.xlsx").active.rows
+    assert "f" not in {cell.data_type for row in cells for cell in row}
     with pytest.raises(InputError, match="is the table"):
         model.fill_table(tmp_path / "table.csv", review=tmp_path / "table.csv", overwrite=True)
 

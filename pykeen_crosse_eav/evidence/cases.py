@@ -70,18 +70,23 @@ class Naming:
         return Fact(self._label(head), self.labels.relations.labels[label // 2], self._label(tail))
 
     def predicate(self, label: int, end: int, plural: bool = False) -> str:
-        """Say what an edge says of its start, such as ``has team red`` or ``is the team of Ada``."""
+        """Say what an edge says of its start, such as ``has team red`` or ``is in Ada's team``."""
         if label % 2:
-            return f"{'are' if plural else 'is'} the {self.relation(label)} of {self.node(end)}"
+            return f"{'are' if plural else 'is'} in {self.node(end)}'s {self.relation(label)}"
         return f"{'have' if plural else 'has'} {self.relation(label)} {self.node(end)}"
 
     def clause(self, edge: Edge) -> str:
         """Say an edge, with its start as the subject."""
         return f"{self.node(edge[0])} {self.predicate(*edge[1:])}"
 
+    def statement(self, edge: Edge) -> str:
+        """Say the fact that an edge stands for, with its head as the subject."""
+        start, label, end = edge
+        return self.clause((end, label ^ 1, start) if label % 2 else edge)
+
     def role(self, label: int) -> str:
         """Describe those that have any edge of a label, such as ``with any team``."""
-        return f"that are the {self.relation(label)} of any" if label % 2 else f"with any {self.relation(label)}"
+        return f"in any {self.relation(label)}" if label % 2 else f"with any {self.relation(label)}"
 
 
 class Rules(NamedTuple):

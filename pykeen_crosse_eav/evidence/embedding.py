@@ -104,7 +104,7 @@ class EmbeddingScore(Source):
         elif lead > 0 and len(answers) and case.task != VALUE_TASK:
             edges = [(start, label, other) for other in self._nearest(end, answers, label)]
             text += f", as it places {naming.node(end)} near {listed(naming.node(edge[2]) for edge in edges)}"
-            text += f", and {naming.clause(edges[0])}"
+            text += f", and {naming.statement(edges[0])}"
         return Telling("embedding", "the embedding", text, edges)
 
     def grounds(self, case: Case) -> list[Ground]:

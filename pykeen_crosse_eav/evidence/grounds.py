@@ -43,6 +43,25 @@ def _outcome(case: Case, edge: Edge, hits: int, trials: int, usual: float) -> st
     return f"{hits:,} of {others} {answer}, against {percent(usual)} of all"
 
 
+def _tell_usual(case: Case) -> Telling:
+    """Say how usual the answer is."""
+    (start, label, end), naming = case.edge, case.naming
+    hits, trials = case.holders.base_rate(start, label, end)
+    examples = case.others[:NAMED].tolist()
+    text = f"Overall, {hits:,} of {counted(trials, 'other')} {naming.role(label)}"
+    text += f" {naming.predicate(label, end, plural=hits != 1)}"
+    if examples:
+        text += f", such as {listed(map(naming.node, examples))}"
+    else:
+        text += f", which is in {counted(int(case.edges.degrees[end]) - case.is_known, 'other fact')}"
+    return Telling("usual", "how usual it is", text, [(other, label, end) for other in examples], hits, trials)
+
+
+def usual_ground(case: Case, effect: float) -> Ground:
+    """Return how usual the answer is, which every source knows in its own way."""
+    return Ground("usual", effect, functools.partial(_tell_usual, case))
+
+
 def _tell_rule(case: Case, rules: Rules, place: int) -> Telling | None:
     if not rules.counts.are_telling[place]:
         return None
@@ -80,28 +99,28 @@ def _tell_path(case: Case, place: int) -> Telling:
     more = f" (one of {count:,} such paths)" if count > 1 else ""
     rule = f"such a path comes with {case.naming.relation(label)} in {hits:,} of {counted(trials, 'other case')}"
     about = " → ".join(case.naming.relation(own) for _, own, _ in edges)
-    return Telling("path", about, f"{_chained(case, edges)}{more}, and {rule}", edges, hits, trials)
-
-
-def _chained(case: Case, edges: Sequence[Edge]) -> str:
-    return ", which ".join([case.naming.clause(edges[0]), *(case.naming.predicate(*edge[1:]) for edge in edges[1:])])
+    return Telling("path", about, f"{listed(map(case.naming.statement, edges))}{more}; {rule}", edges, hits, trials)
 
 
 def path_grounds(case: Case) -> list[Ground]:
     """Return the paths of one and two steps, by their squared confidences."""
     routes = case.routes
     effects = routes.counts * routes.confidences**2
-    return [
-        Ground(("path", int(routes.patterns[place])), float(effects[place]), functools.partial(_tell_path, case, place))
-        for place in strongest(effects)
-    ]
+    grounds = []
+    for place in strongest(effects):
+        first, second = divmod(int(routes.patterns[place]), case.graph.paths.stop + 1)
+        # A single step is one of the entity's own facts, and makes one part with the rules that start from it.
+        cause = ("rule", first, case.edge[2]) if second == case.graph.paths.stop else ("path", first, second)
+        grounds.append(Ground(cause, float(effects[place]), functools.partial(_tell_path, case, place)))
+    return grounds
 
 
 def _tell_chain(case: Case) -> Telling | None:
     start, _, end = case.edge
     if not (edges := chain_between(case.graph.paths, start, end)):
         return None
-    return Telling("path", "nearness in the graph", f"{len(edges)} steps join the two: {_chained(case, edges)}", edges)
+    text = f"{len(edges)} steps join the two: {listed(map(case.naming.statement, edges))}"
+    return Telling("path", "nearness in the graph", text, edges)
 
 
 def nearness_grounds(case: Case, lead: float) -> list[Ground]:
@@ -132,18 +151,22 @@ def neighbour_grounds(case: Case, lead: float) -> list[Ground]:
     return [Ground("links", lead, functools.partial(_tell_neighbours, case, lead))]
 
 
+def _spelt(word: str) -> str:
+    return f"the ending “{word[1:]}”" if word.startswith("-") else f"“{word}”"
+
+
 def _tell_words(case: Case, column: str, places: np.ndarray, effects: np.ndarray) -> Telling | None:
     (start, label, end), (words, counts) = case.edge, case.words
     sign = np.sign(effects[places].sum())
+    places = places[(sign * counts.excess[places] > 0) & (sign * effects[places] > 0)]
     # The best of many words passes a test that is meant for one, so the bar rises with their number.
-    is_clear = counts._replace(hits=counts.hits[places], trials=counts.trials[places]).are_telling_among(len(places))
-    places = places[is_clear & (sign * counts.excess[places] > 0) & (sign * effects[places] > 0)]
-    if not len(places):
+    if not counts.are_telling_among(len(words))[places].any():
         return None
-    places = places[np.argsort(-sign * effects[places], kind="stable")[:NAMED]]
-    spelt = [f"“{case.graph.traits.vocabulary[word][1]}”" for word in words[places]]
+    places = places[counts.are_telling[places]]
+    places = places[np.argsort(-sign * counts.excess[places], kind="stable")[:NAMED]]
+    spelt = [_spelt(case.graph.traits.vocabulary[word][1]) for word in words[places]]
     hits, trials = int(counts.hits[places[0]]), int(counts.trials[places[0]])
-    text = f"The {case.naming.labels.name(column)} of {case.naming.node(start)} has {spelt[0]}"
+    text = f"{case.naming.node(start)} has {spelt[0]} in {case.naming.labels.name(column)}"
     text += f", and {_outcome(case, case.edge, hits, trials, counts.usual)}"
     if len(spelt) > 1:
         text += f"; {listed(spelt[1:])} {'point' if len(spelt) > 2 else 'points'} the same way"
@@ -175,5 +198,6 @@ def likeness(case: Case, likes: Sequence[int]) -> tuple[str, list[Edge]]:
     own = [(start, int(rules.labels[place]), int(rules.ends[place])) for place in shared]
     if own:
         both = listed(naming.predicate(*edge[1:], plural=True) for edge in own)
+        both = both.replace(" and have ", " and ") if both.startswith("have ") else both
         text += f", and both {naming.node(start)} and {naming.node(likes[0])} {both}"
     return text, [*own, *((like, label, end) for like in likes)]

@@ -32,5 +32,5 @@ class LinkedAlready(Source):
         edges = [(start, own, end) for own in labels.tolist() if own != label]
         if not edges:
             return []
-        text = f"The two are joined already, as {listed(map(case.naming.clause, edges[:NAMED]))}"
+        text = f"The two are joined already, as {listed(map(case.naming.statement, edges[:NAMED]))}"
         return [Ground("linked", None, lambda: Telling("linked", "linked already", text, edges))]

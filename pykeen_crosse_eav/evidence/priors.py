@@ -8,22 +8,8 @@ from torch import Tensor
 from ..graph.queries import HEAD, RELATION_TASK, TAIL, TASKS, Queries
 from ..io.account import counted
 from .cases import Case, Ground, Telling
-from .grounds import NAMED, listed
+from .grounds import NAMED, usual_ground
 from .source import Features, Linear, Source
-
-
-def tell_usual(case: Case) -> Telling:
-    """Say how usual the answer is."""
-    (start, label, end), naming = case.edge, case.naming
-    hits, trials = case.holders.base_rate(start, label, end)
-    examples = case.others[:NAMED].tolist()
-    text = f"Overall, {hits:,} of {counted(trials, 'other')} {naming.role(label)}"
-    text += f" {naming.predicate(label, end, plural=hits != 1)}"
-    if examples:
-        text += f", such as {listed(map(naming.node, examples))}"
-    else:
-        text += f", which is in {counted(int(case.edges.degrees[end]) - case.is_known, 'other fact')}"
-    return Telling("usual", "how usual it is", text, [(other, label, end) for other in examples], hits, trials)
 
 
 def tell_ends(case: Case) -> Telling:
@@ -79,4 +65,6 @@ class Priors(Source):
         }
 
     def grounds(self, case: Case) -> list[Ground]:
-        return [Ground("usual", None, functools.partial(tell_ends if case.task == RELATION_TASK else tell_usual, case))]
+        if case.task == RELATION_TASK:
+            return [Ground("usual", None, functools.partial(tell_ends, case))]
+        return [usual_ground(case, case.leads["priors.count"])]

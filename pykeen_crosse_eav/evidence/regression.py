@@ -12,7 +12,7 @@ from ..kernels.classifiers import descend_softmax
 from .cases import Case, Ground
 from .classifiers import Classifiers, Classify, Examples, State
 from .descriptions import NUMBER, WORD, Descriptions, describe, host_of
-from .grounds import counted_effects, rule_grounds, word_grounds
+from .grounds import counted_effects, rule_grounds, usual_ground, word_grounds
 from .joins import foreign_keys, joined_tokens
 from .source import Knowledge, Linear
 
@@ -92,17 +92,18 @@ class Regression(Classifiers):
         return classify
 
     @functools.cached_property
-    def _contrasts(self) -> Callable[[int, int], np.ndarray]:
-        """Gives each token's weight for a relation's tail, less its mean weight for all."""
+    def _contrasts(self) -> Callable[[int, int], tuple[np.ndarray, float]]:
+        """Gives each token's weight for a relation's tail, and its bias, each less the mean for all tails."""
 
         @functools.lru_cache(_KEPT_CONTRASTS)
-        def contrasts(relation: int, tail: int) -> np.ndarray:
+        def contrasts(relation: int, tail: int) -> tuple[np.ndarray, float]:
             state = self.state_of(relation)
             described = describe(host_of(self.graph))
             if not state:
-                return np.zeros(len(described.tokens), dtype=np.float32)
+                return np.zeros(len(described.tokens), dtype=np.float32), 0.0
             is_tail = state["tails"] == tail
-            return weights_of(state, described, len(is_tail)) @ (is_tail - is_tail.mean()).astype(np.float32)
+            contrast = (is_tail - is_tail.mean()).astype(np.float32)
+            return weights_of(state, described, len(is_tail)) @ contrast, float(state["biases"] @ contrast)
 
         return contrasts
 
@@ -114,7 +115,8 @@ class Regression(Classifiers):
         tokens, matrix = describe(self.graph)
         row = slice(matrix.indptr[start], matrix.indptr[start + 1])
         labels, ends = tokens[matrix.indices[row]].T
-        effects = matrix.data[row] * self._contrasts(label // 2, case.candidate)[matrix.indices[row]]
+        weights, bias = self._contrasts(label // 2, case.candidate)
+        effects = matrix.data[row] * weights[matrix.indices[row]]
         of_tokens = dict(zip(zip(labels.tolist(), ends.tolist(), strict=True), effects.tolist(), strict=True))
         rules, size = case.rules, self.graph.schema.num_entities
         of_words = np.array([of_tokens.get((WORD, word), 0.0) for word in case.words[0].tolist()])
@@ -126,8 +128,8 @@ class Regression(Classifiers):
         )
         if (is_key := np.isin(rules.labels, 2 * self._foreign_keys) & (rules.labels != label)).any():
             shares = np.abs(counted_effects(rules)) * is_key
-            of_facts += (case.leads["regression.score"] - effects.sum()) * shares / max(shares.sum(), 1e-9)
-        return [*word_grounds(case, of_words), *rule_grounds(case, rules, of_facts)]
+            of_facts += (case.leads["regression.score"] - effects.sum() - bias) * shares / max(shares.sum(), 1e-9)
+        return [*word_grounds(case, of_words), *rule_grounds(case, rules, of_facts), usual_ground(case, bias)]
 
     @functools.cached_property
     def _foreign_keys(self) -> np.ndarray:

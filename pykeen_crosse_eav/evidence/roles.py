@@ -16,7 +16,7 @@ from ..graph.queries import LINK_TASK, Queries
 from ..io.account import counted
 from ..kernels.segments import Segments
 from .cases import Case, Ground, Telling
-from .priors import tell_usual
+from .grounds import usual_ground
 from .source import Features, Linear, Source
 
 #: The share below which the features fade.
@@ -118,7 +118,7 @@ class Roles(Source):
         return dict(zip(self.linear, features.index_select(1, rows), strict=True))
 
     def grounds(self, case: Case) -> list[Ground]:
-        if len(case.others):
-            return [Ground("usual", None, functools.partial(tell_usual, case))]
         lead = sum(case.leads[f"{self.name}.{name}"] for name in self.linear)
+        if len(case.others) and lead > 0:
+            return [usual_ground(case, lead)]
         return [Ground("kind", lead, functools.partial(_tell_kind, case, lead))]

@@ -6,7 +6,7 @@ from ..graph.paths import SMOOTHING
 from ..graph.queries import LINK_TASK, VALUE_TASK, Queries
 from ..kernels.tokens import NUM_BEST, Asked, rules_of_anchor, rules_of_candidates
 from .cases import Case, Ground
-from .grounds import counted_effects, rule_grounds
+from .grounds import counted_effects, rule_grounds, usual_ground
 from .source import Features, Source
 
 #: A query visits about so many holders of its entity's tokens. Values are asked for in bulk, and get fewer.
@@ -40,4 +40,6 @@ class Rules(Source):
     def grounds(self, case: Case) -> list[Ground]:
         # A value has no rules of its own but for the entity's other values, which the entity's rules have too.
         sides = [case.rules] if case.task == VALUE_TASK or case.graph.has_guests else [case.rules, case.rules_back]
-        return [ground for rules in sides for ground in rule_grounds(case, rules, counted_effects(rules))]
+        grounds = [ground for rules in sides for ground in rule_grounds(case, rules, counted_effects(rules))]
+        # A rule that tells nothing has the base rate as its confidence.
+        return [*grounds, usual_ground(case, case.rules.counts.usual**2)]

@@ -20,7 +20,7 @@ from ..kernels.segments import SameLists, Segments
 from ..models.attributes import value_cross_entropy
 from ..training.presets import batch_size_for
 from .cases import Case, Ground
-from .grounds import counted_effects, neighbour_grounds, path_grounds, rule_grounds
+from .grounds import counted_effects, neighbour_grounds, path_grounds, rule_grounds, usual_ground
 from .networks import PACE, Bags, Network, even_bags, gelu, table_of
 from .source import Features, Knowledge, Linear
 
@@ -171,7 +171,7 @@ class ValueNetwork(Network):
 
     @torch.no_grad()
     def grounds(self, case: Case) -> list[Ground]:
-        """Leave out each of the entity's values in turn, and then all that its links bring."""
+        """Leave out each of the entity's values in turn, then all that its links bring, and then everything."""
         start, label, _ = case.edge
         schema, rules = self.graph.schema, case.rules
         attribute = int(schema.attribute_of[label // 2])
@@ -179,16 +179,22 @@ class ValueNetwork(Network):
         pairs = self.graph.held.select(entity).items
         inputs = self.own.weight[pairs] * max(1, len(pairs)) ** -0.5
         inputs = torch.cat([inputs, self.surroundings.select(entity).sum(self.around), torch.zeros(1, _DIM)])
-        vectors = self._queries(self._mixed(inputs.sum(dim=0) - inputs), torch.tensor([attribute]))
+        sums = torch.cat([torch.zeros(1, _DIM), inputs.sum(dim=0) - inputs])
+        vectors = self._queries(self._mixed(sums), torch.tensor([attribute]))
         answers = self.answers.weight[slice(*schema.domains.offsets[attribute : attribute + 2].tolist())]
         own = answers[torch.searchsorted(schema.domain(attribute), case.candidate)] - answers.mean(dim=0)
-        *of_values, of_links = ((vectors[-1] - vectors[:-1]) @ own).tolist()
+        of_nothing, *without, of_all = (vectors @ own).tolist()
+        *of_values, of_links = (of_all - logit for logit in without)
         labels = 2 * schema.attribute_relations[self.attribute_of_pair[pairs]]
         values = zip(labels.tolist(), schema.domains.items[pairs].tolist(), strict=True)
         by_value = dict(zip(values, of_values, strict=True))
         held = zip(rules.labels.tolist(), (rules.ends % schema.num_entities).tolist(), strict=True)
         effects = np.array([by_value.get(value, 0.0) for value in held])
-        return [*rule_grounds(case, rules, effects), *self._link_grounds(case, of_links)]
+        return [
+            *rule_grounds(case, rules, effects),
+            *self._link_grounds(case, of_links),
+            usual_ground(case, of_nothing),
+        ]
 
     def _link_grounds(self, case: Case, effect: float) -> list[Ground]:
         """Share the effect of the links among the paths and the rules that start with one."""

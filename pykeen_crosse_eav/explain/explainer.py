@@ -96,10 +96,12 @@ class Explainer:
 
 def _contrast(own: Reasoned, other: Reasoned, name: str) -> str:
     """Name the other answer, and the cause that most puts the better of the two ahead."""
-    wins = own.score >= other.score
+    # The holders of a value answer different queries, so they are ranked by their probabilities.
+    is_one_query = own.causes.case.edge[0] == other.causes.case.edge[0]
+    wins = own.score >= other.score if is_one_query else own.probability >= other.probability
     leader, follower = (own, other) if wins else (other, own)
     text = f"The {'runner-up' if wins else 'best answer'} is {name} (probability {other.probability:.2f})"
-    text += f", {abs(own.score - other.score):.2f} {'behind' if wins else 'ahead'}."
+    text += f", {abs(own.score - other.score):.2f} {'behind' if wins else 'ahead'}." if is_one_query else "."
     if (found := leader.causes.lead_over(follower.causes)) is None:
         return text
     part, gap = found

@@ -36,7 +36,7 @@ class Reasoning(Findings):
     def title(self) -> str:
         """The fact, with its probability and its score."""
         notes = ["a known fact"] * self.known + [f"as the {self.asked}"] * (self.asked != "tail")
-        figures = f"probability {self.probability:.2f}, score {self.score:.2f}"
+        figures = f"probability {self.probability:.2f}, score {self.score:z.2f}"
         return f"{self.sentence(self.fact)} ({'; '.join([*notes, figures])})"
 
     def summary(self) -> str:
@@ -52,7 +52,7 @@ class Reasoning(Findings):
 
     def __str__(self) -> str:
         lines = [f"{part.weight:+6.2f}  {'Against: ' * (part.weight < 0)}{part.text}" for part in self.reasons]
-        lines += [f"{part.weight:+6.2f}  {part.text}" for part in self.parts[-2:]]
+        lines += [f"{part.weight:+z6.2f}  {part.text}" for part in self.parts[-2:]]
         return "\n".join(filter(None, [self.title, self.verdict, *lines, *self.remarks()]))
 
     def to_dict(self) -> dict[str, Any]:
