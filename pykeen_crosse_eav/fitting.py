@@ -108,6 +108,12 @@ def _defaults(model: str, training: CoreTriplesFactory, has_evidence: bool) -> d
     return base
 
 
+def _frequency_for(epochs: int) -> int:
+    """Return how many epochs lie between the stopper's looks. It keeps no weights that it has not looked at."""
+    longer = math.ceil(epochs / _LOOKS)
+    return longer if epochs % longer == 0 else max(1, epochs // _LOOKS)
+
+
 def configure(
     training: CoreTriplesFactory,
     model: str | None,
@@ -133,7 +139,7 @@ def configure(
     if changes.get("lr_scheduler"):
         del planned["linear_decay"]
     if "stopper_kwargs" in base:
-        base["stopper_kwargs"]["frequency"] = max(1, epochs // _LOOKS)
+        base["stopper_kwargs"]["frequency"] = _frequency_for(epochs)
     for name in changes.get("training_loop_kwargs") or ():  # The loop takes its settings in either place.
         planned.pop(name, None)
     config = presets.merged(presets.merged(base, changes), {"training_kwargs": {"num_epochs": epochs}})

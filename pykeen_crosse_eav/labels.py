@@ -17,6 +17,9 @@ from .io.account import some, spelling_key
 from .io.ranges import Scale
 from .io.sheets import as_text
 
+#: Looking the type up by its name takes longer than making a short column.
+_TEXT = pd.api.types.pandas_dtype("str")
+
 
 class Fact(NamedTuple):
     """The labels of a fact, in its stored direction."""
@@ -190,7 +193,7 @@ class Labels:
         """Return the labels of ``(n, 3)`` ids, with further columns."""
         heads, relations, tails = triples.numpy().T
         labels = self.entities.labels[heads], self.relations.labels[relations], self.entities.labels[tails]
-        texts = {name: pd.array(part, "str") for name, part in zip(("head", "relation", "tail"), labels, strict=True)}
+        texts = {name: pd.array(part, _TEXT) for name, part in zip(("head", "relation", "tail"), labels, strict=True)}
         return pd.DataFrame(texts | {name: column.numpy() for name, column in columns.items()}, copy=False)
 
     def facts(self, triples: Tensor) -> list[Fact]:

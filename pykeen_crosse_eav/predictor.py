@@ -645,10 +645,11 @@ def _as_json_or_none(data: Any) -> Any:
 def load(path: str | os.PathLike[str], device: str | torch.device = "cpu") -> Predictor:
     """Read a folder that :meth:`Predictor.save` wrote."""
     model, training, notes, held_out = storage.load(path, device)
-    predictor = Predictor(model, training, Calibration.from_data(notes["calibration"]))
-    predictor.metrics = notes["metrics"]
-    predictor.measured_on = notes.get("measured_on", "testing")
-    predictor.recipe = notes.get("recipe")
-    predictor.held_out = held_out
-    predictor.decisions = Decisions(notes.get("decisions", ()))
+    with storage.naming_damage(path):
+        predictor = Predictor(model, training, Calibration.from_data(notes["calibration"]))
+        predictor.metrics = notes["metrics"]
+        predictor.measured_on = notes.get("measured_on", "testing")
+        predictor.recipe = notes.get("recipe")
+        predictor.held_out = held_out
+        predictor.decisions = Decisions(notes.get("decisions", ()))
     return predictor

@@ -1,5 +1,6 @@
 """The saved form of a predictor: a folder with one JSON file and one safetensors file, and no pickle."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -8,6 +9,7 @@ import re
 import shutil
 import tempfile
 import uuid
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import filelock
@@ -48,6 +50,16 @@ _WORDS, _NUMBERED, _NUMBERS = "traits.words", "traits.facts", "traits.numbers"
 #: The prefix of the evidence's tensors.
 _RANKER = "ranker."
 _MODELS = {model.__name__: model for model in (FastCrossE, KGEEAV, KREAR)}
+_SIGNS_OF_DAMAGE = (
+    OSError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    ArithmeticError,
+    RuntimeError,
+    safetensors.SafetensorError,
+)
 
 
 class Stored(NamedTuple):
@@ -220,10 +232,21 @@ def _read_index(folder: pathlib.Path) -> dict[str, Any]:
     return index
 
 
+@contextlib.contextmanager
+def naming_damage(folder: str | os.PathLike[str]) -> Iterator[None]:
+    """Turn what goes wrong in making sense of a saved model into an error that names it."""
+    try:
+        yield
+    except InputError:
+        raise
+    except _SIGNS_OF_DAMAGE as error:
+        raise InputError(f"The model in {folder} is damaged: {error}.") from error
+
+
 def load(path: str | os.PathLike[str], device: str | torch.device = "cpu") -> Stored:
     """Read a folder that :func:`save` wrote."""
     folder = pathlib.Path(path).expanduser()
-    try:
+    with naming_damage(folder):
         index = _read_index(folder)
         tensors = safetensors.torch.load_file(folder / index["tensors"])
         entities, relations = ({label: i for i, label in enumerate(index[kind])} for kind in ("entities", "relations"))
@@ -233,10 +256,6 @@ def load(path: str | os.PathLike[str], device: str | torch.device = "cpu") -> St
         held_out = tensors.pop(_HELD_OUT).clone() if _HELD_OUT in tensors else None
         with seeded(0):  # Making a model draws its first weights.
             model, notes = (_open_version_1 if index["version"] == 1 else _open)(index, tensors, training)
-    except InputError:
-        raise
-    except (OSError, ValueError, LookupError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
-        raise InputError(f"The model in {folder} is damaged: {error}.") from error
     return Stored(model.to(device), training, notes, held_out)
 
 

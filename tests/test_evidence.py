@@ -3,6 +3,7 @@
 import collections
 import itertools
 import math
+import unittest.mock
 
 import numpy as np
 import pytest
@@ -91,6 +92,26 @@ def test_priors_and_linked_already(facts):
         facts,
         lambda anchor, label, end: math.log1p(sum(e[::2] == (anchor, end) and e[1] != label for e in edges)),
     )
+
+
+@given(graphs)
+def test_ridge_predicts_each_entity_by_a_regression_on_the_others(facts):
+    tokens = tokens_of(edges_of(facts))
+    every = sorted(set().union(*tokens))
+
+    def score(start, label, end):
+        others = [node for node in range(NODES) if node != start and label in dict(tokens[node])]
+        if label not in dict(tokens[start]) or not others:
+            return 0.0
+        scales = [1 if own == label else 0 if own == label ^ 1 else 0.5**0.5 for own, _ in every]
+        own, *rows = np.array([[token in tokens[node] for token in every] for node in (start, *others)]) * scales
+        rows = np.array(rows)
+        weights = np.linalg.solve(rows @ rows.T + 100 * np.eye(len(rows)), rows @ own)
+        return math.asinh(weights @ [(label, end) in tokens[node] for node in others] / 0.02)
+
+    with unittest.mock.patch("pykeen_crosse_eav.evidence.ridge._MIN_EDGES", 1):
+        check("ridge.of_anchor", facts, score)
+        check("ridge.of_candidate", facts, lambda anchor, label, end: score(end, label ^ 1, anchor))
 
 
 @given(graphs)

@@ -130,7 +130,7 @@ def test_a_new_entity_needs_no_retraining(predictor, people):
     facts = [("Zoe", "mother_tongue", "Greek"), ("Zoe", "lives_in", city), (spouse, "married_to", "Zoe")]
     before = predictor.predict(spouse, "works_for")
     extended = predictor.with_facts(facts)
-    assert set(extended.predict("Zoe", "language", k=2)["tail"]) >= {"Greek", official}
+    assert set(extended.predict("Zoe", "language").query("probability > 0.25")["tail"]) >= {"Greek", official}
     assert extended.predict("Zoe", "married_to")["tail"][0] == spouse
     assert predictor.predict("Zoe", "language", facts=facts).equals(extended.predict("Zoe", "language"))
     assert extended.explain("Zoe", "language", "Greek").paths[0].facts == (facts[0],)

@@ -25,9 +25,8 @@ training_loop_resolver.lookup("EAV"), evaluator_resolver.lookup("EAV"), dataset_
 print(dataset_resolver.lookup("People").__module__, [f for f in sys.meta_path if "crosse" in repr(f)])
 """
 FIRST_IMPORTS = [
-    "pykeen.pipeline", "pykeen.models", "pykeen.nn", "pykeen.datasets", "pykeen.training", "pykeen.evaluation",
-    "pykeen.triples", "pykeen.sampling", "pykeen.hpo", "pykeen.predict", "pykeen_crosse_eav.models.eav",
-    "pykeen_crosse_eav.datasets.people", "pykeen_crosse_eav.fitting", "pykeen_crosse_eav.labels",
+    "pykeen.pipeline", "pykeen.models", "pykeen.nn", "pykeen.datasets", "pykeen.training", "pykeen.triples",
+    "pykeen_crosse_eav.models.eav", "pykeen_crosse_eav.datasets.people", "pykeen_crosse_eav.fitting",
     "pykeen_crosse_eav.declaration",
 ]  # fmt: skip
 

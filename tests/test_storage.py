@@ -19,6 +19,7 @@ from pykeen_crosse_eav.cli import main
 from pykeen_crosse_eav.errors import InputError
 
 VERSION_1 = pathlib.Path(__file__).parent / "fixtures" / "version-1"
+VERSION_2 = VERSION_1.with_name("version-2")
 
 
 @pytest.fixture
@@ -113,6 +114,37 @@ def test_a_study_and_a_settings_file_of_version_1_go_on_working(tmp_path):
         assert done.exit_code == 0, done.output
     assert len(optuna.load_study(study_name=None, storage=f"sqlite:///{folder / 'study.db'}").trials) == 3
     assert eav.load(folder / "tuned").model.arguments["scale"] == settings["model_kwargs"]["scale"]
+
+
+def test_version_2_opens_whole():
+    predictor, expected = eav.load(VERSION_2 / "model"), json.loads((VERSION_2 / "answers.json").read_text("utf-8"))
+    for query, answers in expected["predict"]:
+        found = predictor.predict(*query, k=3, include_known=True)
+        pd.testing.assert_frame_equal(found, pd.DataFrame(answers), check_dtype=False, atol=1e-3)
+    filled = predictor.complete(precision=0.5, quiet=True)
+    pd.testing.assert_frame_equal(filled, pd.DataFrame(expected["complete"]), check_dtype=False, atol=1e-3)
+    assert list(map(list, predictor.decisions.all)) == expected["decisions"]
+    assert predictor.refit().training.num_triples > predictor.training.num_triples
+
+
+@given(st.data(), st.sampled_from([None, -1, 10**12, 0.5, "x", [], [[]], {}, {"x": None}]))
+def test_a_saved_model_with_any_field_changed_opens_or_is_refused(tmp_path_factory, data, value):
+    folder = pathlib.Path(shutil.copytree(VERSION_2 / "model", tmp_path_factory.mktemp("fuzzed") / "model"))
+    holder = index = json.loads((folder / "model.json").read_text("utf-8"))
+    while True:
+        key = data.draw(
+            st.sampled_from(sorted(set(holder) - {"sha256"}) if isinstance(holder, dict) else range(len(holder)))
+        )
+        if not (isinstance(holder[key], dict | list) and holder[key] and data.draw(st.integers(0, 3))):
+            break
+        holder = holder[key]
+    holder[key] = value
+    edit(folder, **index)
+    try:
+        opened = eav.load(folder)
+    except InputError as error:
+        opened = error
+    assert isinstance(opened, eav.Predictor) or str(opened)
 
 
 def edit(folder, **changes):

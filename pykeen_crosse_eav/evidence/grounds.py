@@ -140,8 +140,8 @@ def _tell_neighbours(case: Case, lead: float) -> Telling | None:
         return _tell_chain(case) if lead > 0 else None
     links = [(start, int(labels[is_link][firsts[place]]), int(neighbours[place])) for place in agreeing[:_MAX_LINKS]]
     naming = case.naming
-    text = f"Of the {counted(trials, 'entity', 'entities')} {naming.role(label)} that {naming.node(start)} is linked to"
-    text += f", {len(agreeing):,} {naming.predicate(label, end, plural=len(agreeing) != 1)}"
+    text = f"{naming.node(start)} is linked to {counted(trials, 'entity', 'entities')} {naming.role(label)}"
+    text += f", of which {len(agreeing) or 'none'} {naming.predicate(label, end, plural=len(agreeing) > 1)}"
     examples = f", such as {listed(naming.node(link[2]) for link in links[:NAMED])}" if links else ""
     return Telling("links", "linked entities", text + examples, links, len(agreeing), trials)
 

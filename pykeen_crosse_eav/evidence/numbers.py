@@ -1,6 +1,7 @@
 """The vote of the entities whose numbers are near."""
 
 import functools
+import warnings
 
 import numpy as np
 import scipy.sparse
@@ -79,7 +80,9 @@ class Numbers(Classifiers):
         cells = np.asfortranarray(_cells(host, holders, columns, tokens[:, 0] == NUMBER)[rows])
         options = {"max_features": None, "min_samples_leaf": 2 + len(rows) // _MAX_LEAVES}
         trees = [ExtraTreeClassifier(**options, random_state=seed) for seed in range(self._num_trees)]
-        nodes = [tree.fit(cells, tails.astype(np.float64)).tree_ for tree in trees]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The number of unique classes")  # A link may well have many tails.
+            nodes = [tree.fit(cells, tails.astype(np.float64)).tree_ for tree in trees]
         sizes = [own.node_count for own in nodes]
         roots = np.cumsum([0, *sizes[:-1]])
         children = np.concatenate([np.column_stack([own.children_left, own.children_right]) for own in nodes])

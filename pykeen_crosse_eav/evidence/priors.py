@@ -1,6 +1,7 @@
 """How usual a candidate is, whatever the query."""
 
 import functools
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -9,7 +10,7 @@ from ..graph.queries import HEAD, RELATION_TASK, TAIL, TASKS, Queries
 from ..io.account import counted
 from .cases import Case, Ground, Telling
 from .grounds import NAMED, usual_ground
-from .source import Features, Linear, Source
+from .source import Features, Linear, Source, kept_by_label
 
 
 def tell_ends(case: Case) -> Telling:
@@ -38,19 +39,34 @@ class Priors(Source):
         if queries.task == RELATION_TASK:
             return self._of_relations(queries)
         labels, rows = queries.labels.unique(return_inverse=True)
-        counts = self._count(queries.nodes.unsqueeze(0), labels.unsqueeze(1) ^ 1)
-        degrees = self.graph.paths.degrees[queries.nodes].unsqueeze(0)
+        counts = torch.stack([self._answer_counts(label) for label in labels.tolist()])
+        degrees = self.graph.paths.degrees.index_select(0, queries.nodes).unsqueeze(0)
         if queries.hides:
             own = (queries.nodes == queries.hidden_nodes.unsqueeze(1)).long()
             counts = (counts[rows] - own).clamp_min(0)
             degrees = (degrees - own).clamp_min(0)
             rows = torch.arange(len(queries))
         return {
-            "count": counts.log1p()[rows],
-            "unused": (counts == 0).float()[rows],
+            "count": counts.log1p().index_select(0, rows),
+            "unused": (counts == 0).float().index_select(0, rows),
             "degree": degrees.log1p().expand(len(queries), -1),
             "isolated": (degrees == 0).float().expand(len(queries), -1),
         }
+
+    @functools.cached_property
+    def _answer_counts(self) -> Callable[[int], Tensor]:
+        """Gives how often each candidate is at the end of an edge of a label."""
+        schema = self.graph.schema
+
+        def counts(label: int) -> Tensor:
+            attribute = int(schema.attribute_of[label // 2])
+            candidates = (
+                schema.domain(attribute) if attribute >= 0 else schema.link_candidates(HEAD if label % 2 else TAIL)
+            )
+            nodes = self.graph.tail_nodes(torch.tensor(label // 2), candidates)
+            return self._count(nodes, torch.tensor(label ^ 1)).float()
+
+        return kept_by_label(counts, schema.num_entities)
 
     def _count(self, nodes: Tensor, labels: Tensor) -> Tensor:
         nodes, labels = torch.broadcast_tensors(nodes, labels)

@@ -20,8 +20,8 @@ _PENALTY = 100.0
 _OTHER_FACTS = 0.5
 #: A label is fitted if it has so many edges, and at most so many starts. All fits together have so many weights.
 _MIN_EDGES = 100
-_MAX_STARTS = 3000
-_MAX_WEIGHTS = 2**26
+_MAX_STARTS = 5000
+_MAX_WEIGHTS = 150_000_000
 #: A token of more than one in so many starts is quicker in a dense product than in a sparse one.
 _DENSE_FROM = 30
 #: The score below which a feature fades.

@@ -1,6 +1,7 @@
 """Whether a candidate is the kind of entity that answers a relation."""
 
 import functools
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -12,12 +13,12 @@ from ..graph.graph import incidence
 from ..graph.guests import GuestGraph
 from ..graph.holders import are_in
 from ..graph.paths import SMOOTHING
-from ..graph.queries import LINK_TASK, Queries
+from ..graph.queries import HEAD, LINK_TASK, TAIL, Queries
 from ..io.account import counted
 from ..kernels.segments import Segments
 from .cases import Case, Ground, Telling
 from .grounds import usual_ground
-from .source import Features, Linear, Source
+from .source import Features, Linear, Source, kept_by_label
 
 #: The share below which the features fade.
 _UNIT = 1e-3
@@ -107,15 +108,25 @@ class Roles(Source):
         of_groups = [groups.mean_shares(players, role) for groups in (self._by_roles, self._by_facts)]
         return np.stack([*of_groups, of_neighbours], dtype=np.float32)
 
+    @functools.cached_property
+    def _features(self) -> Callable[[int], Tensor]:
+        """Gives the ``(3, n)`` features of the candidates for a role."""
+        schema = self.graph.schema
+
+        def features(role: int) -> Tensor:
+            candidates = schema.link_candidates(TAIL if role % 2 else HEAD).numpy()
+            return torch.from_numpy(self._shares(role).take(candidates, axis=1)).div_(_UNIT).log1p_()
+
+        return kept_by_label(features, len(self.linear) * schema.num_entities)
+
     def hosting(self, guests: GuestGraph) -> Self:
         """Guests are no candidates, and nothing else matters here."""
         return self
 
     def survey(self, queries: Queries) -> Features:
         roles, rows = (queries.labels ^ 1).unique(return_inverse=True)
-        shares = torch.from_numpy(np.stack([self._shares(role) for role in roles.tolist()], axis=1))
-        features = shares.index_select(2, queries.nodes).div_(_UNIT).log1p_()
-        return dict(zip(self.linear, features.index_select(1, rows), strict=True))
+        features = torch.stack([self._features(role) for role in roles.tolist()], dim=1)
+        return {name: own.index_select(0, rows) for name, own in zip(self.linear, features, strict=True)}
 
     def grounds(self, case: Case) -> list[Ground]:
         lead = sum(case.leads[f"{self.name}.{name}"] for name in self.linear)

@@ -2,7 +2,8 @@
 
 import copy
 import enum
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 from pykeen.models import Model
@@ -16,6 +17,8 @@ from .cases import Case, Ground
 
 #: A source's features, by name.
 Features = dict[str, Tensor]
+#: A source keeps so many numbers that depend on a query's label alone.
+_MAX_KEPT = 2**24
 
 
 class Vector(enum.IntEnum):
@@ -47,6 +50,11 @@ class Linear(NamedTuple):
     nominees: int = 0
     #: Whether a softmax of the feature alone gives how often each candidate is the answer, whatever the query.
     is_log_base_rate: bool = False
+
+
+def kept_by_label(measure: Callable[[int], Tensor], size: int) -> Callable[[int], Tensor]:
+    """Keep what a function gives for the latest labels, as many as fit in a bounded memory at ``size`` numbers each."""
+    return functools.lru_cache(max(1, _MAX_KEPT // max(1, size)))(measure)
 
 
 class Source(nn.Module):
