@@ -20,7 +20,7 @@ from torch import Tensor
 
 from . import storage, workers
 from .answers.applicability import Applicability
-from .answers.bars import USUAL_PROBABILITY, Bars
+from .answers.bars import Bars
 from .answers.completion import Answerer, Answers
 from .answers.decisions import Decisions
 from .answers.doubts.doubter import Doubter
@@ -33,16 +33,15 @@ from .evaluation.final import measured_again
 from .evaluation.results import EAVMetricResults
 from .evidence.catalogue import chosen_sources
 from .evidence.source import Knowledge
-from .explain.blanks import blank_in_words
 from .explain.explainer import ASKED, Explainer
 from .explain.explanation import Explanation
 from .explain.reasoner import Reasoner
 from .filling import Filling, Request, find_fills
 from .graph.graph import Graph
-from .graph.queries import HEAD, RELATION, TAIL
-from .io.account import Account, counted
+from .graph.queries import RELATION, TAIL
+from .io.account import Account
 from .io.linked.connection import Database
-from .io.review_sheet import check_sheet, read_review, write_review
+from .io.review_sheet import check_sheet, read_review
 from .io.sheets import Source, as_text
 from .io.writing import check_output, give_back
 from .labels import Labels
@@ -53,7 +52,7 @@ from .ranking.calibration import Calibration
 from .ranking.model import RankedModel, embedding_of
 from .ranking.ranker import Ranker
 from .ranking.scoring import Scorer, single_valued
-from .reviewing import Reviewer
+from .reviewing import MAX_DOUBTS, Reviewer
 from .training import runs
 from .training.presets import epochs_for
 from .updating.changes import Change, revise
@@ -70,8 +69,6 @@ Asked = str | Sequence[str] | None
 Facts: TypeAlias = Iterable[Sequence[Any]] | pd.DataFrame
 #: The arguments that say how a table to fill is read. All else is read as in training.
 _READING = ("separator", "encoding", "worksheet", "header", "name")
-#: A review lists at most so many doubts, those that are more likely wrong than right.
-_MAX_REVIEWED_DOUBTS = 2000
 #: An explanation has so many paths, each with so many supports, unless others are asked for.
 _PATHS = 5
 _SUPPORTS = 3
@@ -242,7 +239,7 @@ class Predictor:
 
     @functools.cached_property
     def _explainer(self) -> Explainer:
-        return Explainer(self.reasoner, self.labels)
+        return Explainer(self.answerer, self.reasoner, self.labels)
 
     @functools.cached_property
     def reasoner(self) -> Reasoner:
@@ -262,22 +259,13 @@ class Predictor:
         """Tell whether next to no entity (under 2%) has two known answers for this attribute or link."""
         return self._scorer.is_single(self.labels.relations.id_of(relation))
 
-    def _reasons(self, triples: Tensor, column: int) -> list[str]:
-        """A holder of a value is ranked by that value's score among its own."""
-        columns = torch.where(self.graph.schema.attribute_of[triples[:, RELATION]] >= 0, TAIL, column)
-        reasons = np.empty(len(triples), dtype=object)
-        for asked in columns.unique().tolist():
-            briefs = self.reasoner.briefs(triples[columns == asked], asked)
-            reasons[(columns == asked).numpy()] = [brief.reason for brief in briefs]
-        return reasons.tolist()
-
     def _frame(self, answers: Answers, why: bool, known: bool = False, column: int = TAIL) -> pd.DataFrame:
         columns = {"score": answers.scores, "probability": answers.probabilities} | (
             {"known": answers.known} if known else {}
         )
         frame = self.labels.with_names(self.labels.frame(answers.triples, **columns))
         if why:
-            frame["why"] = pd.array(self._reasons(answers.triples, column), "str")
+            frame["why"] = pd.array(self.reasoner.summaries(answers.triples, column), "str")
         return frame
 
     def predict(
@@ -394,12 +382,9 @@ class Predictor:
         found = find_fills(table, self.labels, answerer, request, database, **reading)
         if sheet is None:
             return found
-        doubts = self.doubts(_MAX_REVIEWED_DOUBTS, relations=list(found.tallies), why=True)
+        doubts = self.doubts(MAX_DOUBTS, relations=list(found.tallies), why=True)
         reviewer = Reviewer(found.rows, self.labels, self.labels.frame(self._true_facts))
-        frame = reviewer.sheet(found.offers, doubts[doubts["probability"] < USUAL_PROBABILITY])
-        write_review(frame, sheet)
-        counts = (counted(int((frame["kind"] == kind).sum()), kind) for kind in ("fill", "doubt"))
-        found.account.append(f"To review in {sheet}: {' and '.join(counts)}.")
+        found.account.append(reviewer.write(found.offers, doubts, sheet))
         return found if why else found._replace(fills=[dataclasses.replace(fill, why="") for fill in found.fills])
 
     def fill_table(
@@ -452,19 +437,15 @@ class Predictor:
         """
         require_counts(k=k)
         asked = None if relations is None else self._relation_ids(relations)
-        settled = self.decisions.facts(are_right=True)
-        frame = self._doubter.doubts(asked, k + len(settled), why)
-        if settled:
-            tails = map(self.labels.tail_label, map(self.labels.relations.id_of, frame["relation"]), frame["tail"])
-            is_open = [fact not in settled for fact in zip(frame["head"], frame["relation"], tails, strict=True)]
-            frame = frame.loc[is_open].head(k).reset_index(drop=True)
+        frame = self._doubter.doubts(asked, k + len(self.decisions), why)
+        frame = self.decisions.open_doubts(frame, self.labels).head(k)
         if not why:
             return frame
         reasons = frame.pop("reason")
         texts = reasons.map(str).astype("str")
         if (by_scores := reasons.map(lambda reason: reason.cells is None).to_numpy(dtype=bool)).any():
             rivals = self.labels.triples(frame.loc[by_scores, ["head", "relation", "instead"]].to_numpy())
-            texts[by_scores] += [f". {text}" for text in self._reasons(rivals, TAIL)]
+            texts[by_scores] += [f". {text}" for text in self.reasoner.summaries(rivals, TAIL)]
         return frame.assign(why=texts)
 
     def explain(
@@ -490,11 +471,7 @@ class Predictor:
         if facts is not None:
             return self.with_facts(facts).explain(head, relation, tail, asked=asked, paths=paths, supports=supports)
         triple = self.labels.triple(*_rows([(head, relation, tail)])[0])
-        rival = None
-        if asked == "head" and self.graph.schema.attribute_of[triple[RELATION]] >= 0:
-            holders = self.answerer.best(torch.tensor([triple]), HEAD, 2, None, False).triples[:, HEAD].tolist()
-            rival = next(((other, *triple[1:]) for other in holders if other != triple[HEAD]), None)
-        return self._explainer.explain(triple, ASKED.index(asked), (paths, supports), rival)
+        return self._explainer.explain(triple, ASKED.index(asked), (paths, supports))
 
     def explain_doubt(self, head: str, relation: str, tail: str) -> Explanation:
         """Return why a known or held-out fact has the score and the probability that :meth:`doubts` gives it."""
@@ -510,15 +487,8 @@ class Predictor:
     ) -> Explanation:
         """Return why :meth:`complete` fills an entity's blank or leaves it, and the reasons for its best answer."""
         entity, asked, _ = self.labels.triple(head, relation, None)
-        is_blank = entity not in self.applicability.roles.holders_of(asked)
-        require(is_blank, f"The {relation} of {head}", "known", "blank")
-        best = self.answerer.best(torch.tensor([[entity, asked, 0]]), TAIL, 1, None, False)
-        if not len(best.rows):
-            raise InputError(f"No value is left that {head!r} could have as its {relation!r}.")
-        why = self._explainer.explain(tuple(best.triples[0].tolist()), TAIL, (_PATHS, _SUPPORTS))
         bar = Bars(self.calibration, min_probability, precision).of(asked)
-        verdict = blank_in_words(self.applicability, self.reasoner.naming, entity, asked, why.probability, bar)
-        return dataclasses.replace(why, verdict=verdict)
+        return self._explainer.explain_blank(self.applicability, entity, asked, bar, (_PATHS, _SUPPORTS))
 
     def evaluate(self, facts: Facts, **kwargs: Any) -> EAVMetricResults:
         """Rank true facts that the model was not trained on. ``kwargs`` go to the EAV evaluator."""

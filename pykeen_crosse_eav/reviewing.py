@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import hashlib
 import json
+import pathlib
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -11,12 +12,16 @@ import pandas as pd
 from openpyxl.utils import get_column_letter
 
 from .answers.decisions import Decisions
-from .io.review_sheet import COLUMNS
+from .io.account import counted
+from .io.review_sheet import COLUMNS, write_review
 from .io.rows import Rows
 from .io.tables import Table
 from .io.writing import Fill
 from .labels import Labels
 
+#: A review lists at most so many doubts, those that are more likely wrong than right.
+MAX_DOUBTS = 2000
+_DOUBTED_BELOW = 0.5
 _SETTLED = "A review settled it."
 
 
@@ -132,8 +137,10 @@ class Reviewer:
                 found.append(own | {"fingerprint": self.digests[place]})
         return found
 
-    def sheet(self, fills: Sequence[Fill], doubts: pd.DataFrame) -> pd.DataFrame:
-        """Return a row for each fill and each doubt, the least sure first."""
-        frame = pd.DataFrame([*self._of_fills(fills), *self._of_doubts(doubts)], columns=list(COLUMNS))
-        frame = frame.sort_values("probability", kind="stable", ignore_index=True).round({"probability": 3})
-        return frame.assign(decision="")
+    def write(self, fills: Sequence[Fill], doubts: pd.DataFrame, path: pathlib.Path) -> str:
+        """Write a row for each fill and each doubt, the least sure first. Return a line for the account."""
+        of_fills, of_doubts = self._of_fills(fills), self._of_doubts(doubts[doubts["probability"] < _DOUBTED_BELOW])
+        frame = pd.DataFrame([*of_fills, *of_doubts], columns=list(COLUMNS))
+        frame = frame.sort_values("probability", kind="stable").round({"probability": 3})
+        write_review(frame.assign(decision=""), path)
+        return f"To review in {path}: {counted(len(of_fills), 'fill')} and {counted(len(of_doubts), 'doubt')}."

@@ -342,3 +342,21 @@ def test_odd_graphs(facts, attributes, model):
     assert answers["probability"].between(0, 1).all()
     assert predictor.complete(0)["probability"].between(0, 1).all()
     assert predictor.explain(head, relation, tail).known
+
+
+def test_training_starts_from_a_copy_of_pretrained_vectors(people):
+    given = torch.randn(people.num_entities, 8)
+    kept = given.clone()
+    options = {"embedding_dim": 8, "entity_initializer": PretrainedInitializer(given)}
+    trained = eav.fit(people, epochs=1, evidence=False, model_kwargs=options, optimizer_kwargs={"lr": 1e-6}, **QUIET)
+    assert torch.equal(given, kept)
+    torch.testing.assert_close(trained.model.entity_representations[0]().detach(), kept, atol=1e-3, rtol=0)
+
+
+def test_measuring_the_validation_loss_changes_no_weight(people):
+    watch = {"callbacks": "evaluation-loss"}
+    watch["callbacks_kwargs"] = {"triples_factory": people.validation, "maximum_batch_size": 1024}
+    runs = [
+        eav.fit(people, epochs=3, evidence=False, stopper=None, training_kwargs=own, **QUIET) for own in ({}, watch)
+    ]
+    torch.testing.assert_close(*(run.model.state_dict() for run in runs), atol=0, rtol=0)

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import pandas as pd
 from torch import Tensor
 
 from ..labels import Labels
@@ -47,6 +48,14 @@ class Decisions:
         return Decisions(
             own for own in self.all if own.head not in gone and (own.head, own.relation, own.tail) not in lost
         )
+
+    def open_doubts(self, doubts: pd.DataFrame, labels: Labels) -> pd.DataFrame:
+        """Drop the doubts of facts that were found right."""
+        if not (settled := self.facts(are_right=True)):
+            return doubts
+        tails = map(labels.tail_label, map(labels.relations.id_of, doubts["relation"]), doubts["tail"])
+        is_open = [fact not in settled for fact in zip(doubts["head"], doubts["relation"], tails, strict=True)]
+        return doubts.loc[is_open].reset_index(drop=True)
 
     @functools.cached_property
     def by_cell(self) -> dict[tuple[str, str], list[Decision]]:

@@ -18,7 +18,7 @@ from .cases import Case, Ground
 #: A source's features, by name.
 Features = dict[str, Tensor]
 #: A source keeps so many numbers that depend on a query's label alone.
-_MAX_KEPT = 2**24
+_MAX_KEPT = 2**25
 
 
 class Vector(enum.IntEnum):

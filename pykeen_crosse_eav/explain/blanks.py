@@ -41,12 +41,11 @@ def _against(applicability: Applicability, naming: Naming, entity: int, relation
 def blank_in_words(
     applicability: Applicability, naming: Naming, entity: int, relation: int, probability: float, bar: Bar
 ) -> str:
-    """Say what becomes of an entity's blank, whose best answer has this probability."""
+    """End a sentence about an entity's blank, whose best answer has this probability."""
     verdict = Verdict(applicability.judge(relation, applicability.entities, np.array([entity]))[0])
-    subject = f"The {naming.relation(2 * relation)} of {naming.node(entity)}"
     if verdict == Verdict.UNSURE and probability >= bar.least:
-        return f"{subject} is a gap, and is filled."
-    text = f"{subject} is left blank: {REASONS[bar.verdict if verdict == Verdict.UNSURE else verdict]}."
+        return "is a gap, and is filled."
+    text = f"is left blank: {REASONS[bar.verdict if verdict == Verdict.UNSURE else verdict]}."
     if verdict == Verdict.UNSURE and bar.least <= 1:
         return f"{text} The best has {probability:.2f}, and {bar.least:.2f} is needed."
     return text + (_against(applicability, naming, entity, relation) if verdict == Verdict.NOT_APPLICABLE else "")

@@ -8,11 +8,15 @@ from typing import Any
 import scipy.special
 import torch
 
+from ..answers.applicability import Applicability
+from ..answers.bars import Bar
+from ..answers.completion import Answerer
 from ..answers.doubts.doubter import Doubter
 from ..errors import InputError
 from ..graph.queries import HEAD, RELATION, TAIL
 from ..labels import Labels
 from ..ranking.model import embedding_of
+from .blanks import blank_in_words
 from .doubting import parts_of_doubt
 from .explanation import Explanation
 from .parts import Part
@@ -26,7 +30,8 @@ ASKED = ("head", "relation", "tail")
 class Explainer:
     """Explains facts by id."""
 
-    def __init__(self, reasoner: Reasoner, labels: Labels) -> None:
+    def __init__(self, answerer: Answerer, reasoner: Reasoner, labels: Labels) -> None:
+        self.answerer = answerer
         self.reasoner = reasoner
         self.labels = labels
         self.finder = Finder(embedding_of(reasoner.scorer.model), reasoner.graph, labels)
@@ -52,23 +57,38 @@ class Explainer:
             "joins two entities, and an attribute is no answer to a query for the relation."
         )
 
-    def explain(
-        self, triple: Ids, column: int, limits: tuple[int, int], rival: Ids | None = None, hide: bool = False
-    ) -> Explanation:
-        """Explain a fact as an answer for one column.
+    def _other_holder(self, triple: Ids) -> Reasoned | None:
+        """Return the likeliest other holder of a value. Each answers a query of its own."""
+        holders = self.answerer.best(torch.tensor([triple]), HEAD, 2, None, False).triples[:, HEAD].tolist()
+        others = ((head, triple[RELATION], triple[TAIL]) for head in holders if head != triple[HEAD])
+        return next((self._as_answer(other, HEAD)[0] for other in others), None)
 
-        :param rival: the runner-up, where the query's own candidates are not those that compete.
-        :param hide: the fact is a known one, to be judged as if it were unknown.
-        """
+    def explain(self, triple: Ids, column: int, limits: tuple[int, int], hide: bool = False) -> Explanation:
+        """Explain a fact as an answer for one column. With ``hide``, a known one is judged as if it were unknown."""
         own, other = self._as_answer(triple, column, hide)
         if column == HEAD and self.labels.schema.attribute_of[triple[RELATION]] >= 0:
-            other = None if rival is None else self._as_answer(rival, column)[0]
+            other = self._other_holder(triple)
         explanation = self._of(own, column, limits)
         if other is None:
             return explanation
         runner_up = self._of(other, column, limits)
         contrast = _contrast(own, other, runner_up.names[runner_up.fact][column])
         return dataclasses.replace(explanation, runner_up=runner_up, contrast=contrast)
+
+    def explain_blank(
+        self, applicability: Applicability, entity: int, relation: int, bar: Bar, limits: tuple[int, int]
+    ) -> Explanation:
+        """Explain the best answer for a blank, and say what becomes of it."""
+        naming = self.reasoner.naming
+        subject = f"The {naming.relation(2 * relation)} of {naming.node(entity)}"
+        if entity in applicability.roles.holders_of(relation):
+            raise InputError(f"{subject} must be blank, and it has a known or held-out value.")
+        best = self.answerer.best(torch.tensor([[entity, relation, 0]]), TAIL, 1, None, False)
+        if not len(best.rows):
+            raise InputError(f"{subject} has no value left that it could be.")
+        why = self.explain((entity, relation, int(best.triples[0, TAIL])), TAIL, limits)
+        outcome = blank_in_words(applicability, naming, entity, relation, why.probability, bar)
+        return dataclasses.replace(why, verdict=f"{subject} {outcome}")
 
     def explain_doubt(self, doubter: Doubter, triple: Ids, number: float, limits: tuple[int, int]) -> Explanation:
         """Explain why a fact looks wrong, or why it does not. ``number`` is its exact one, if that is known."""

@@ -14,7 +14,7 @@ from ..evidence.embedding import EmbeddingScore
 from ..evidence.source import Knowledge
 from ..graph.graph import Graph
 from ..graph.holders import Edges, Holders
-from ..graph.queries import HEAD, Queries, batches_of
+from ..graph.queries import HEAD, RELATION, TAIL, Queries, batches_of
 from ..labels import Labels
 from ..ranking.calibration import Calibration
 from ..ranking.model import RankedModel
@@ -164,3 +164,13 @@ class Reasoner:
                 reason = self._reasoned(own).summary()
                 briefs[row] = Brief(reason) if other is None else Brief(reason, other.candidate, other.probability)
         return briefs
+
+    def summaries(self, triples: Tensor, column: int) -> list[str]:
+        """Return the main reason for each of ``(b, 3)`` answers. A value's holder is ranked by its own query."""
+        columns = torch.where(self.graph.schema.attribute_of[triples[:, RELATION]] >= 0, TAIL, column)
+        reasons = [""] * len(triples)
+        for asked in columns.unique().tolist():
+            rows = (columns == asked).nonzero()[:, 0]
+            for row, brief in zip(rows.tolist(), self.briefs(triples[rows], asked), strict=True):
+                reasons[row] = brief.reason
+        return reasons

@@ -45,6 +45,11 @@ class Table(Embedding):
         """All rows, each flattened."""
         return self._embeddings.weight
 
+    def reset_parameters(self) -> None:
+        """Start from a copy. PyKEEN would train a pretrained tensor itself, and overwrite it at the next reset."""
+        super().reset_parameters()
+        self.weight.data = self.weight.data.clone()
+
     def _plain_forward(self, indices: Tensor | None = None) -> Tensor:
         weight = self.weight
         rows = weight if indices is None else gather_rows(weight, indices)

@@ -31,6 +31,7 @@ from ..kernels.draws import draw_seed
 from ..kernels.gradients import gradients_in_place
 from ..memory import require_memory
 from ..models.base import QueryModel
+from ..randomness import seeded
 from .batches import EAVBatch, EAVBatches
 from .objectives import OBJECTIVES, Objective
 from .settings import Settings
@@ -81,6 +82,7 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
     }
     model: QueryModel
     objective: Objective
+    _num_steps: Any
 
     def __init__(
         self,
@@ -116,6 +118,7 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
         self._check(triples_factory, num_epochs, batch_size, kwargs)
         self.objective = OBJECTIVES[self.settings.objective](self.model, self.settings)
         self._batch_size, self._num_epochs = batch_size, num_epochs
+        self._num_steps = None
         self._steering = _steering(kwargs)
         self._num_workers, self._dismissed = workers.join(self.device), False
         if workers.rank():  # The first worker alone stops, logs and shows progress.
@@ -228,7 +231,9 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
         rows = self.model.graph.link_rows(links)
         facts, by_query = facts[facts[:, 2] >= 0], self.objective.shares_queries
         batches = EAVBatches(rows, facts, batch_size, self.settings.attribute_share, by_query)
-        self._mean_size, self._num_steps = batches.mean_size, len(batches)
+        if self._num_steps is None:  # A callback may go on to ask for the batches of validation facts.
+            self._mean_size = batches.mean_size
+            self._num_steps = len(batches)
         return batches
 
     def _train_epoch(  # type: ignore[override]
@@ -241,9 +246,10 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
         for callback in callbacks.callbacks:
             for clipper in getattr(callback, "pre_step_callbacks", ()):  # PyKEEN forgets to introduce them to the loop.
                 clipper.register_training_loop(self)
-        self.objective.start_epoch(epoch)
         parameters, losses = list(self.model.get_grad_params()) if backward else [], []
-        with gradients_in_place(parameters):
+        # To measure a loss must leave training its own random numbers.
+        with gradients_in_place(parameters), contextlib.nullcontext() if backward else seeded(0):
+            self.objective.start_epoch(epoch)
             for number, batch in enumerate(batches):
                 if self.settings.linear_decay and backward:
                     self._decay(max(0, epoch - 1 + number / self._num_steps) / self._num_epochs)

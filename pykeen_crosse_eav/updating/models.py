@@ -22,7 +22,7 @@ from ..ranking.ranker import Ranker
 from .changes import Revision, renumbered
 from .embeddings import carried_over, fold_in, forget, stock_carried_over
 
-#: A vector is fitted anew where one in so many of its entity's facts has changed. A hub's hinges on no single fact.
+#: A vector is out of date once one in so many of its entity's facts has changed. A hub's hinges on no single fact.
 _FACTS_PER_CHANGE = 32
 
 
@@ -78,12 +78,11 @@ def _fold_in_newcomers(embedding: QueryModel, revision: Revision, vectors: Tenso
     fold_in(embedding, is_tied, facts[(vectors[facts[:, ::2]] != Vector.ABSENT).all(dim=1)])
 
 
-def _fit_anew(embedding: QueryModel, revision: Revision, schema: Schema, losses: Tensor, changes: Tensor) -> None:
+def _fit_anew(embedding: QueryModel, revision: Revision, is_moved: Tensor, losses: Tensor) -> None:
     """Fit the vectors of new and changed entities. One that has lost a fact starts afresh, so as to forget it."""
     facts = revision.training.mapped_triples
-    is_moved = (changes > 0) & (changes * _FACTS_PER_CHANGE >= _count_facts(facts, schema))
     forget(embedding, is_moved & (losses > 0))
-    is_moved |= revision.origins == NEW
+    is_moved = is_moved | (revision.origins == NEW)
     fold_in(embedding, is_moved, _naming(facts, is_moved))
 
 
@@ -131,11 +130,12 @@ def updated_model(model: Model, graph: Graph, revision: Revision, alters_known: 
     former = model.ranker.knowledge.vectors if isinstance(model, RankedModel) else None
     former = torch.zeros(graph.schema.num_entities, dtype=torch.uint8) if former is None else former
     vectors = _now(former, origins, Vector.ABSENT)
-    vectors[(changes > 0) & (vectors == Vector.TRAINED)] = Vector.DISTRUSTED
+    is_moved = (changes > 0) & (changes * _FACTS_PER_CHANGE >= _count_facts(training.mapped_triples, schema))
+    vectors[is_moved & (vectors == Vector.TRAINED)] = Vector.DISTRUSTED
     if isinstance(embedding, QueryModel) and distrusts:
         _fold_in_newcomers(embedding, revision, vectors)
     elif isinstance(embedding, QueryModel):
-        _fit_anew(embedding, revision, schema, losses, changes)
+        _fit_anew(embedding, revision, is_moved, losses)
         vectors.clamp_max_(Vector.DISTRUSTED)
 
     def remake(ranker: Ranker, knowledge: Knowledge) -> Ranker:
