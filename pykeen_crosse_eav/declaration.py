@@ -2,12 +2,11 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from pykeen.triples import CoreTriplesFactory
 
 from .traits import Traits
-
-if TYPE_CHECKING:
-    from pykeen.triples import CoreTriplesFactory
 
 #: The key of a factory's metadata that holds a :class:`Declaration`, or simply the names of the attributes.
 ATTRIBUTES_KEY = "attributes"
@@ -44,13 +43,13 @@ class Declaration:
     traits: Traits = dataclasses.field(default_factory=Traits, compare=False)
 
     @classmethod
-    def of_factory(cls, factory: "CoreTriplesFactory") -> "Declaration":
+    def of_factory(cls, factory: CoreTriplesFactory) -> Declaration:
         """Return what a factory's metadata declares."""
         declared = factory.metadata.get(ATTRIBUTES_KEY) or ()
         return declared if isinstance(declared, Declaration) else cls.of_names(declared)
 
     @classmethod
-    def of_names(cls, names: Iterable[str]) -> "Declaration":
+    def of_names(cls, names: Iterable[str]) -> Declaration:
         """Declare attributes whose domains are the values seen in training."""
         return cls(dict.fromkeys(names, ()))
 

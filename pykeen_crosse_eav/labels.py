@@ -205,5 +205,5 @@ class Labels:
         """Add the columns ``head_name`` and ``tail_name``, if there are display names."""
         if not self.declaration.names:
             return frame
-        tails = list(map(self.name, frame["tail"], frame["relation"]))
+        tails = list(map(self.name, frame["tail"], frame["relation"], strict=True))
         return frame.assign(head_name=list(map(self.name, frame["head"])), tail_name=tails)

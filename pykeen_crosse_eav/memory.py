@@ -2,21 +2,16 @@
 
 import contextlib
 import pathlib
-from typing import TYPE_CHECKING
 
 import psutil
+lazy import torch  # Reading a file needs none.
 
 from .errors import InputError
 
-if TYPE_CHECKING:
-    import torch
 
-
-def memory_limit(device: "torch.device | None") -> int:
+def memory_limit(device: torch.device | None) -> int:
     """Return the bytes that a device has, or that the container around this process allows."""
     if device is not None and device.type == "cuda":
-        import torch  # Not before: reading a file needs no torch.
-
         return torch.cuda.get_device_properties(device).total_memory
     limit = psutil.virtual_memory().total
     with contextlib.suppress(OSError, ValueError):  # It is absent outside Linux, and reads "max" without a limit.
@@ -24,7 +19,7 @@ def memory_limit(device: "torch.device | None") -> int:
     return limit
 
 
-def require_memory(needed: int, job: str, advice: str, device: "torch.device | None" = None) -> None:
+def require_memory(needed: int, job: str, advice: str, device: torch.device | None = None) -> None:
     """Raise an error with the estimate and the setting to change, unless so many bytes fit."""
     if needed > (limit := memory_limit(device)):
         raise InputError(

@@ -48,7 +48,7 @@ class Version1(NamedTuple):
     networks: dict[str, dict[str, Tensor]]
 
     @classmethod
-    def of(cls, arguments: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> "Version1":
+    def of(cls, arguments: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Version1:
         """Read a saved model's arguments and tensors."""
         state = dict(tensors)
 

@@ -8,7 +8,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from pykeen.datasets import Dataset
 from pykeen.models import Model
 from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
+lazy from pykeen.pipeline import PipelineResult
 
 from . import storage, workers
 from .answers.applicability import Applicability
@@ -60,13 +61,10 @@ from .updating.models import updated_model, with_evidence_of
 from .updating.reviews import review_of
 from .updating.tables import change_of_table
 
-if TYPE_CHECKING:
-    from pykeen.pipeline import PipelineResult
-
 #: One label, or one for each query.
 Asked = str | Sequence[str] | None
 #: (head, relation, tail) labels, or a DataFrame with those columns.
-Facts: TypeAlias = Iterable[Sequence[Any]] | pd.DataFrame
+type Facts = Iterable[Sequence[Any]] | pd.DataFrame
 #: The arguments that say how a table to fill is read. All else is read as in training.
 _READING = ("separator", "encoding", "worksheet", "header", "name")
 #: An explanation has so many paths, each with so many supports, unless others are asked for.
@@ -141,8 +139,8 @@ class Predictor:
 
     @classmethod
     def from_result(
-        cls, result: "PipelineResult", dataset: Dataset | None = None, evidence: bool | Sequence[str] = True
-    ) -> "Predictor":
+        cls, result: PipelineResult, dataset: Dataset | None = None, evidence: bool | Sequence[str] = True
+    ) -> Predictor:
         """Give the trained model of any pipeline's result the evidence, and calibrate it.
 
         The evidence is weighed on the validation part of the dataset, or else on the facts of an early stopper. With
@@ -171,13 +169,13 @@ class Predictor:
     @classmethod
     def assembled(
         cls,
-        result: "PipelineResult",
+        result: PipelineResult,
         parts: tuple[CoreTriplesFactory | None, CoreTriplesFactory | None],
         evidence: bool | Sequence[str],
         epochs: int,
         config: Mapping[str, Any] | None,
         further: Sequence[Fold] = (),
-    ) -> "Predictor":
+    ) -> Predictor:
         """Do the work of :meth:`from_result` and of ``fit``, with the validation and the test part.
 
         :param epochs: how thoroughly the sources train.
@@ -210,7 +208,7 @@ class Predictor:
             return config
         return {**config, "evaluator_kwargs": self.graph.schema.as_arguments() | config.get("evaluator_kwargs", {})}
 
-    def _successor(self, model: Model, training: CoreTriplesFactory, held_out: Tensor | None) -> "Predictor":
+    def _successor(self, model: Model, training: CoreTriplesFactory, held_out: Tensor | None) -> Predictor:
         other = Predictor(model, training, self.calibration)
         other.result = self.result
         other.metrics = self.metrics
@@ -504,25 +502,25 @@ class Predictor:
         true = [known] if self.held_out is None else [known, self.held_out]
         return evaluator.evaluate(self.model, triples, additional_filter_triples=true, use_tqdm=False)
 
-    def with_facts(self, facts: Facts) -> "Predictor":
+    def with_facts(self, facts: Facts) -> Predictor:
         """Return a predictor that also knows these facts, which may name new entities and values, but no new relation.
 
         Each entity that gains a fact is answered from the facts that it has then. No weight that others use moves.
         """
         return self.with_changes(added=facts)
 
-    def without_facts(self, facts: Facts) -> "Predictor":
+    def without_facts(self, facts: Facts) -> Predictor:
         """Return a predictor in whose counts, explanations and saved files these known or held-out facts are not.
 
         A label that no other fact names goes with them. Only :meth:`refit` takes them out of the weights.
         """
         return self.with_changes(retracted=facts)
 
-    def with_changes(self, added: Facts = (), retracted: Facts = ()) -> "Predictor":
+    def with_changes(self, added: Facts = (), retracted: Facts = ()) -> Predictor:
         """Do :meth:`without_facts` and then :meth:`with_facts` in one step, so that no label is lost in between."""
         return self._changed(Change.of_facts(self.labels, self._true_facts, _rows(added), _rows(retracted)))
 
-    def with_table(self, table: Source, *, whole: bool = False, quiet: bool = False, **reading: Any) -> "Predictor":
+    def with_table(self, table: Source, *, whole: bool = False, quiet: bool = False, **reading: Any) -> Predictor:
         """Return a predictor that knows a table's rows as they are now: their values, numbers and words.
 
         :param whole: retract the rows that the table lacks. By default they stay.
@@ -535,7 +533,7 @@ class Predictor:
             print(printable(str(account)), file=sys.stderr)
         return self._changed(change)
 
-    def with_review(self, sheet: Source, *, quiet: bool = False, **reading: Any) -> "Predictor":
+    def with_review(self, sheet: Source, *, quiet: bool = False, **reading: Any) -> Predictor:
         """Return a predictor that holds to the decisions in a review sheet of :meth:`fill_table`.
 
         It knows the values that were accepted or typed, and offers no rejected one again.
@@ -556,7 +554,7 @@ class Predictor:
         known = self.training.mapped_triples
         return known if self.held_out is None else torch.cat([known, self.held_out])
 
-    def _changed(self, change: Change, alters_known: bool = True) -> "Predictor":
+    def _changed(self, change: Change, alters_known: bool = True) -> Predictor:
         revision = revise(self.training, self.held_out, self.labels, change)
         model = updated_model(self.model, self.graph, revision, alters_known)
         other = self._successor(model, revision.training, revision.held_out)
@@ -570,7 +568,7 @@ class Predictor:
         change = Change(facts[:0], facts, list(itertools.islice(free, count)), np.full(len(facts), np.nan))
         return self._changed(change, alters_known=False).answerer
 
-    def refit(self) -> "Predictor":
+    def refit(self) -> Predictor:
         """Train the embedding and the sources again, on the known and the held-out facts.
 
         The weights of the evidence, the calibration and the metrics stay these.

@@ -78,7 +78,7 @@ def test_corrected_hits_equal_those_counted_anew(before, toggled):
         patch.setattr(paths, "_MAX_CHANGED_SHARE", 30)
         corrected.take_over_hits(former, pairs, pairs)
     assert "_forward_hits" in vars(corrected) or not corrected.degrees.any()
-    assert all(map(torch.equal, (*corrected.rules, corrected.hits), (*counted.rules, counted.hits)))
+    assert all(map(torch.equal, (*corrected.rules, corrected.hits), (*counted.rules, counted.hits), strict=True))
 
 
 def test_an_updated_model_answers_as_its_saved_form_which_counts_anew(predictor, people, tmp_path):

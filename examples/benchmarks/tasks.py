@@ -153,7 +153,7 @@ def label_propagation(task: Task, target: str, known: scipy.sparse.csr_array) ->
 
 def _accuracy(task: Task, hidden: pd.DataFrame, answers: Any) -> float:
     """Return the percentage of best values that their cell holds."""
-    cells = map(task.values, hidden["column"], hidden["cell"])
+    cells = map(task.values, hidden["column"], hidden["cell"], strict=True)
     return 100 * np.mean([answer in cell for answer, cell in zip(answers, cells, strict=True)])
 
 

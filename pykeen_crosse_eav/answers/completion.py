@@ -32,18 +32,18 @@ class Answers(NamedTuple):
     known: Tensor
 
     @classmethod
-    def join(cls, parts: Iterable["Answers"]) -> "Answers":
+    def join(cls, parts: Iterable[Answers]) -> Answers:
         """Put answers one after another."""
         nothing = cls(
             torch.empty(0).long(), torch.empty(0, 3).long(), torch.empty(0), torch.empty(0), torch.empty(0).bool()
         )
         return cls(*map(torch.cat, zip(nothing, *parts, strict=True)))
 
-    def take(self, chosen: Tensor | slice) -> "Answers":
+    def take(self, chosen: Tensor | slice) -> Answers:
         """Keep these answers, in this order."""
         return Answers(*(column[chosen] for column in self))
 
-    def likeliest_first(self) -> "Answers":
+    def likeliest_first(self) -> Answers:
         """Sort by probability."""
         return self.take(self.probabilities.argsort(descending=True, stable=True))
 

@@ -39,7 +39,7 @@ class Decisions:
     def __len__(self) -> int:
         return len(self.all)
 
-    def lasting(self, before: Labels, after: Labels, retracted: Tensor) -> "Decisions":
+    def lasting(self, before: Labels, after: Labels, retracted: Tensor) -> Decisions:
         """Drop what would keep a trace of some ``(n, 3)`` retracted facts, or of an entity that is gone."""
         if not self.all:
             return self
@@ -53,7 +53,7 @@ class Decisions:
         """Drop the doubts of facts that were found right."""
         if not (settled := self.facts(are_right=True)):
             return doubts
-        tails = map(labels.tail_label, map(labels.relations.id_of, doubts["relation"]), doubts["tail"])
+        tails = map(labels.tail_label, map(labels.relations.id_of, doubts["relation"]), doubts["tail"], strict=True)
         is_open = [fact not in settled for fact in zip(doubts["head"], doubts["relation"], tails, strict=True)]
         return doubts.loc[is_open].reset_index(drop=True)
 

@@ -43,7 +43,7 @@ class Traits:
 class Tree:
     """A row goes to the first branch of whose traits it has one. If there is none, it has this rate of presence."""
 
-    branches: list[tuple[np.ndarray, "Tree"]]
+    branches: list[tuple[np.ndarray, Tree]]
     rate: float
 
     def rates(self, traits: Traits, rows: np.ndarray) -> np.ndarray:

@@ -1,15 +1,13 @@
 """Messages on standard error, and answers on standard output or in a file."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+lazy import pandas as pd
 
 from ..errors import InputError
 from ..pages import printable
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def say(text: str) -> None:
@@ -17,7 +15,7 @@ def say(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
-def as_table(frame: "pd.DataFrame") -> str:
+def as_table(frame: pd.DataFrame) -> str:
     """Lay out a frame for a terminal."""
     from tabulate import tabulate
 
@@ -28,7 +26,7 @@ def as_table(frame: "pd.DataFrame") -> str:
     return tabulate(cells.to_numpy().tolist(), list(frame.columns), disable_numparse=True, colalign=alignment) + "\n"
 
 
-def writer(options: dict[str, Any]) -> Callable[["pd.DataFrame"], None]:
+def writer(options: dict[str, Any]) -> Callable[[pd.DataFrame], None]:
     """Check the destination before the work, and return a function that writes to it."""
     from ..io.files import check_free, write_atomically
     from ..io.rendering import render
@@ -40,7 +38,7 @@ def writer(options: dict[str, Any]) -> Callable[["pd.DataFrame"], None]:
         if form is None:
             raise InputError(f"The suffix of {output} is none of csv, tsv, json and txt. Name a --format.")
 
-    def write(frame: "pd.DataFrame") -> None:
+    def write(frame: pd.DataFrame) -> None:
         text = as_table(frame) if form in (None, "table") else render(frame, str(form))
         if output is None:
             click.echo(text, nl=False, color=True)

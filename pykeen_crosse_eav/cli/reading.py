@@ -1,16 +1,14 @@
 """From the options to a dataset or to facts."""
 
 import pathlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+lazy import pandas as pd
 
 import pykeen_crosse_eav as eav
 
 from .output import say
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def _listed(words: tuple[str, ...]) -> list[str] | None:
@@ -44,7 +42,7 @@ def read_data(options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     return dataset, training | {"seed": options["seed"]}
 
 
-def read_facts(options: dict[str, Any]) -> "pd.DataFrame | None":
+def read_facts(options: dict[str, Any]) -> pd.DataFrame | None:
     """Read the ``facts`` that the options name, if they do, as ``train`` reads triples."""
     from ..io.account import Account
     from ..io.parts import read_parts

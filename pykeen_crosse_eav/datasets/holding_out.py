@@ -41,7 +41,7 @@ class Aims(NamedTuple):
     tables: np.ndarray
 
     @classmethod
-    def of_factory(cls, training: CoreTriplesFactory) -> "Aims":
+    def of_factory(cls, training: CoreTriplesFactory) -> Aims:
         """Return what a factory declares."""
         declared = Declaration.of_factory(training)
         entities, relations = label_maps(training)

@@ -3,25 +3,23 @@
 import dataclasses
 import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from pykeen.evaluation import evaluator_resolver
 from pykeen.models import Model
 from pykeen.trackers import ResultTracker
 from torch import Tensor
-
-if TYPE_CHECKING:
-    from pykeen.pipeline import PipelineResult
+lazy from pykeen.pipeline import PipelineResult
 
 
 def measured_again(
-    result: "PipelineResult",
+    result: PipelineResult,
     model: Model,
     facts: Tensor,
     known: list[Tensor],
     config: Mapping[str, Any],
-) -> "PipelineResult":
+) -> PipelineResult:
     """Return the result with the metrics of another model on ``(n, 3)`` facts.
 
     :param known: the other true facts, which are filtered.
@@ -39,7 +37,7 @@ def measured_again(
     return dataclasses.replace(result, metric_results=metrics, evaluate_seconds=time.perf_counter() - start)
 
 
-def log_and_end(tracker: ResultTracker, result: "PipelineResult", part: str, step: int | None) -> None:
+def log_and_end(tracker: ResultTracker, result: PipelineResult, part: str, step: int | None) -> None:
     """Give a tracker the metrics of a part of the data, as the pipeline does, and end its run."""
     tracker.log_metrics({"final_evaluation": result.evaluate_seconds}, step=step, prefix="times")
     tracker.log_metrics(result.metric_results.to_dict(), step=step, prefix=part)

@@ -50,7 +50,7 @@ class EAVMetricResults(MetricResults[EAVMetricKey]):
     ks: Sequence[int]
 
     @classmethod
-    def from_ranks(cls, ranks: pd.DataFrame, ks: Sequence[int]) -> "EAVMetricResults":
+    def from_ranks(cls, ranks: pd.DataFrame, ks: Sequence[int]) -> EAVMetricResults:
         """Summarise a table like :attr:`ranks`."""
         data: dict[Any, float] = {}
         for task, of_task in ranks.groupby("task", sort=False):

@@ -40,7 +40,7 @@ class Bags(NamedTuple):
     features: Segments
     weights: Tensor
 
-    def select(self, rows: Tensor) -> "Bags":
+    def select(self, rows: Tensor) -> Bags:
         """Return the bags of these entities."""
         places = self.features.locate(rows)
         return Bags(places.through(self.features.items), self.weights.index_select(0, places.items))

@@ -107,7 +107,7 @@ class Causes:
                 room[weight > 0] -= 1
         return sorted(parts, key=lambda part: -part.weight)
 
-    def lead_over(self, other: "Causes") -> tuple[Part, float] | None:
+    def lead_over(self, other: Causes) -> tuple[Part, float] | None:
         """Return the part that most puts this candidate ahead of another, and by how much it does."""
         causes = {**self.weights, **other.weights}
         gaps = {cause: self.weights.get(cause, 0.0) - other.weights.get(cause, 0.0) for cause in causes}

@@ -18,7 +18,7 @@ class Origins(NamedTuple):
     pairs: Tensor
 
     @classmethod
-    def between(cls, former: Schema, schema: Schema, entities: Tensor) -> "Origins":
+    def between(cls, former: Schema, schema: Schema, entities: Tensor) -> Origins:
         """Find the former pairs, given each entity's former id."""
         values = entities[schema.domains.items].unsqueeze(1)
         return cls(entities, former.pairs_of(schema.domains.rows(), values)[:, 0])

@@ -24,12 +24,12 @@ class _Tally(NamedTuple):
     keys: np.ndarray
     counts: np.ndarray
 
-    def plus(self, other: "_Tally") -> "_Tally":
+    def plus(self, other: _Tally) -> _Tally:
         keys, places = np.unique(np.concatenate([self.keys, other.keys]), return_inverse=True)
         counts = np.bincount(places, np.concatenate([self.counts, other.counts])).astype(np.int64)
         return _Tally(keys[counts != 0], counts[counts != 0])
 
-    def minus(self, other: "_Tally") -> "_Tally":
+    def minus(self, other: _Tally) -> _Tally:
         return self.plus(_Tally(other.keys, -other.counts))
 
 
@@ -146,7 +146,7 @@ class PathIndex:
         around, apart = (PathIndex(facts, size, self.stop // 2) for facts in (torch.cat([own, others]), others))
         return around._forward_hits.minus(apart._forward_hits)
 
-    def take_over_hits(self, former: "PathIndex", former_pairs: Tensor, pairs: Tensor) -> None:
+    def take_over_hits(self, former: PathIndex, former_pairs: Tensor, pairs: Tensor) -> None:
         """Correct the hits that another index has counted, where that is quicker than to count them all again.
 
         :param former_pairs: the ``(n, 2)`` pairs of nodes whose edges differ between the two, by the other's numbers.

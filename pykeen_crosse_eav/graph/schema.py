@@ -98,7 +98,7 @@ class Schema:
         self.link_entities = self.is_linkable.nonzero().view(-1)
 
     @classmethod
-    def from_factory(cls, training: CoreTriplesFactory, attributes: AttributeHint = None) -> "Schema":
+    def from_factory(cls, training: CoreTriplesFactory, attributes: AttributeHint = None) -> Schema:
         """Read the schema of training facts.
 
         :param attributes: relation labels, ``"auto"`` for :func:`infer_attributes`, or None for those that the

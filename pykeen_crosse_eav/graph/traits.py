@@ -47,7 +47,7 @@ class EntityTraits(NamedTuple):
     numbers: np.ndarray
 
     @classmethod
-    def of_factory(cls, training: CoreTriplesFactory) -> "EntityTraits":
+    def of_factory(cls, training: CoreTriplesFactory) -> EntityTraits:
         """Return the words of a factory's entities, and the numbers of its facts alone."""
         declared = Declaration.of_factory(training)
         entity_ids, relation_ids = label_maps(training)
@@ -68,7 +68,7 @@ class EntityTraits(NamedTuple):
         """Whether there is a column of words or of numbers."""
         return len(self.vocabulary) + len(self.relations) > 0
 
-    def select(self, rows: np.ndarray) -> "EntityTraits":
+    def select(self, rows: np.ndarray) -> EntityTraits:
         """Return the traits of these entities. A row of -1 has none."""
         is_real = rows >= 0
         chosen = bags_of(np.flatnonzero(is_real), rows[is_real], (len(rows), self.words.shape[0]))

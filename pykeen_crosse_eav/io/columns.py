@@ -73,7 +73,7 @@ class ColumnReading:
     @classmethod
     def decide(
         cls, cells: Sequence[Any], missing: Sequence[str] | None = None, is_list: bool | None = None
-    ) -> "ColumnReading":
+    ) -> ColumnReading:
         """Decide from a column's distinct cells, whatever their order. ``is_list`` is what the user said, if any."""
         texts = sorted(cell for cell in cells if isinstance(cell, str))
         texts = [text for text in texts if text and not NO_NUMBER.fullmatch(text)]

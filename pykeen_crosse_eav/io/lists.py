@@ -47,7 +47,7 @@ def _printed_list(text: str) -> list[str] | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             return as_text(ast.literal_eval(text)) or []
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+    except ValueError, SyntaxError, TypeError, RecursionError, MemoryError:
         return None
 
 

@@ -93,7 +93,7 @@ class Scale:
         """Return the number of each text, or NaN."""
         return dates.days(texts, self.dayfirst, self.last_year) if self.is_date else _numbers(texts, self.decimal)
 
-    def cut(self, numbers: np.ndarray) -> "Scale":
+    def cut(self, numbers: np.ndarray) -> Scale:
         """Return the scale whose ranges hold about equally many of these numbers."""
         if len(np.unique(numbers)) <= MAX_DISTINCT and len(numbers) >= 2 * len(np.unique(numbers)):
             return self

@@ -20,7 +20,7 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,7 +33,7 @@ from .account import counted, some
 from .frames import as_text as as_text
 from .frames import column_texts, from_arrow, kind_of
 
-Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+type Source = str | os.PathLike[str] | pd.DataFrame
 #: The limits of one file, unpacked. Each is about forty million triples.
 MAX_BYTES = 2**31
 MAX_CELLS = 2**27
@@ -80,7 +80,7 @@ class Sheet:
     notes: list[str] = dataclasses.field(default_factory=list)
 
     @classmethod
-    def of_cells(cls, name: str, cells: Iterable[Any], widths: Any, lines: Any = None, **details: Any) -> "Sheet":
+    def of_cells(cls, name: str, cells: Iterable[Any], widths: Any, lines: Any = None, **details: Any) -> Sheet:
         """Make a sheet of rows with so many cells each. By default a row takes one line."""
         offsets = np.concatenate([[0], np.cumsum(widths, dtype=np.int64)])
         lines = np.arange(1, len(offsets)) if lines is None else np.asarray(lines, dtype=np.int64)
@@ -220,7 +220,7 @@ def _parse(name: str, text: str, separator: str, **options: Any) -> Sheet:
         if not rows:
             return Sheet.of_cells(name, cells, widths, np.cumsum(heights[:-1]), separator=separator)
         flat = list(itertools.chain.from_iterable(rows))
-        cells.extend(map(shared.setdefault, flat, flat))  # Equal cells become one object.
+        cells.extend(map(shared.setdefault, flat, flat, strict=True))  # Equal cells become one object.
         widths.extend(map(len, rows))
         heights.extend([1] * len(rows) if reader.line_num - before == len(rows) else map(_height, rows))
 

@@ -60,7 +60,7 @@ class Table:
         has_header: bool | None = None,
         is_sure: bool = True,
         known: Collection[str] = (),
-    ) -> "Table":
+    ) -> Table:
         """Find the header, the rows of data and the columns.
 
         :param has_header: None finds out. Unless that ``is_sure``, it only settles a doubt.

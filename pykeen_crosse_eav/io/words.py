@@ -45,7 +45,7 @@ def words_in(text: str) -> set[str]:
     words: set[str] = set()
     for run in _run_pattern().findall(spelling_key(text[:_MAX_LENGTH])):
         if _IS_UNSPACED.match(run):
-            words.update(run, map(str.__add__, run, run[1:]))
+            words.update(run, map(str.__add__, run, run[1:], strict=False))
             continue
         words.add(run)
         if len(run) >= _LONG_WORD and not any(map(str.isdigit, run)):

@@ -30,7 +30,7 @@ class Content:
     value: str
 
     @classmethod
-    def of_text(cls, text: str) -> "Content":
+    def of_text(cls, text: str) -> Content:
         """Hold text in the cell itself, so that the workbook's shared strings stay as they are."""
         return cls("inlineStr", text)
 
@@ -43,7 +43,7 @@ class Area:
     columns: range
 
     @classmethod
-    def of_reference(cls, reference: str) -> "Area":
+    def of_reference(cls, reference: str) -> Area:
         """Read a reference such as ``B2:C9``."""
         left, top, right, bottom = range_boundaries(reference)
         return cls(range(top - 1, bottom), range(left - 1, right))

@@ -74,7 +74,7 @@ class _TextFile:
     byte_order_mark: bytes
 
     @classmethod
-    def read(cls, path: pathlib.Path, encoding: str) -> "_TextFile":
+    def read(cls, path: pathlib.Path, encoding: str) -> _TextFile:
         with naming_faults(path):
             content = read_bytes(path)
             named = webencodings.Encoding(encoding, codecs.lookup(encoding))

@@ -156,7 +156,7 @@ class UnknownSampler(NamedTuple):
     sieve: Tensor
 
     @classmethod
-    def make(cls, seconds: Segments, answers: Tensor, pools: Segments) -> "UnknownSampler":
+    def make(cls, seconds: Segments, answers: Tensor, pools: Segments) -> UnknownSampler:
         """Make the sampler, with four bytes of filter for each row."""
         sieve = torch.zeros(2 * len(answers) + 1, dtype=torch.uint16)
         _fill_sieve(*seconds, answers, sieve)

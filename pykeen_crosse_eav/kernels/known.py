@@ -101,7 +101,7 @@ class Known(NamedTuple):
         """How many answers each row knows."""
         return self.stops - self.starts
 
-    def take(self, rows: slice | Tensor) -> "Known":
+    def take(self, rows: slice | Tensor) -> Known:
         """Keep these rows."""
         return Known(self.answers, self.starts[rows], self.stops[rows])
 

@@ -27,13 +27,13 @@ class Segments(NamedTuple):
     offsets: Tensor
 
     @classmethod
-    def from_matrix(cls, items: Tensor) -> "Segments":
+    def from_matrix(cls, items: Tensor) -> Segments:
         """Read each row of a ``(rows, k)`` matrix as a list."""
         rows, width = items.shape
         return cls(items.reshape(-1).contiguous(), torch.arange(rows + 1, device=items.device) * width)
 
     @classmethod
-    def from_ranges(cls, starts: Tensor, lengths: Tensor) -> "Segments":
+    def from_ranges(cls, starts: Tensor, lengths: Tensor) -> Segments:
         """Give row ``i`` the ``lengths[i]`` numbers from ``starts[i]`` on."""
         offsets = offsets_of(lengths)
         shifts = (starts - offsets[:-1]).repeat_interleave(lengths)
@@ -52,24 +52,24 @@ class Segments(NamedTuple):
         """Return the row of each item."""
         return torch.repeat_interleave(self.lengths, output_size=len(self.items))
 
-    def locate(self, rows: Tensor) -> "Segments":
+    def locate(self, rows: Tensor) -> Segments:
         """Return, for these rows, the places of their items in ``items``."""
         starts = self.offsets[rows]
         return Segments.from_ranges(starts, self.offsets[rows + 1] - starts)
 
-    def select(self, rows: Tensor) -> "Segments":
+    def select(self, rows: Tensor) -> Segments:
         """Return the lists of these rows."""
         return self.locate(rows).through(self.items)
 
-    def keep(self, mask: Tensor) -> "Segments":
+    def keep(self, mask: Tensor) -> Segments:
         """Drop the items whose mask is false."""
         return Segments(self.items[mask], offsets_of(mask.long())[self.offsets])
 
-    def through(self, mapping: Tensor) -> "Segments":
+    def through(self, mapping: Tensor) -> Segments:
         """Replace each item by ``mapping[item]``."""
         return Segments(resident(mapping, self.items.device).index_select(0, self.items), self.offsets)
 
-    def to(self, device: torch.device) -> "Segments":
+    def to(self, device: torch.device) -> Segments:
         """Move the lists to a device."""
         return Segments(upload(self.items, device), upload(self.offsets, device))
 
@@ -78,7 +78,7 @@ class SameLists(Segments):
     """Every row holds the same list, which a kernel then need not read anew for each."""
 
     @classmethod
-    def of(cls, items: Tensor, rows: int) -> "SameLists":
+    def of(cls, items: Tensor, rows: int) -> SameLists:
         """Give ``(k,)`` items to one or more rows."""
         return cls(*Segments.from_matrix(items.expand(rows, -1)))
 
@@ -87,5 +87,5 @@ class SameLists(Segments):
         """The list."""
         return self.items[: len(self.items) // (len(self.offsets) - 1)]
 
-    def through(self, mapping: Tensor) -> "SameLists":
+    def through(self, mapping: Tensor) -> SameLists:
         return SameLists.of(mapping[self.first], len(self.offsets) - 1)

@@ -81,7 +81,7 @@ class EAVModel(QueryModel):
         require_counts(embedding_dim=embedding_dim, value_dim=value_dim)
         try:
             link_class = link_resolver.lookup(link_interaction)
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             raise unknown_name("link_interaction", link_interaction, ["TransE", "TransR", "CrossE", "Affine"]) from None
         metric = (scoring_fct_norm, power_norm, scale)
         comparison = distance(*metric, self.default_link_bias if link_bias is None else link_bias)

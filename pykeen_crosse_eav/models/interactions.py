@@ -40,14 +40,14 @@ class LinkInteraction(Interaction, ABC):
     #: The relation's representations that count in the N3 penalty.
     penalised_parts: ClassVar[slice] = slice(None)
     #: A special case that this interaction equals at its start, and that a warm start trains in its place.
-    starts_as: ClassVar[type["LinkInteraction"] | None] = None
+    starts_as: ClassVar[type[LinkInteraction] | None] = None
 
     def __init__(self, comparison: Comparison) -> None:
         super().__init__()
         self.comparison = comparison
 
     @classmethod
-    def for_model(cls, embedding_dim: int, comparison: Comparison, **kwargs: Any) -> "LinkInteraction":
+    def for_model(cls, embedding_dim: int, comparison: Comparison, **kwargs: Any) -> LinkInteraction:
         """Make the interaction from a model's dimension and its choice of distance."""
         return cls(comparison, **kwargs)
 

@@ -1,7 +1,6 @@
 """Embedding tables that the kernels can read and train row by row."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 from pykeen.nn.representation import Embedding
@@ -11,7 +10,6 @@ from ..kernels.grouped import Matrices
 from ..kernels.ragged import gather_rows
 
 Initializer = Callable[[Tensor], Tensor]
-Part = TypeVar("Part", bound=nn.Module)
 
 
 def near_zero(weights: Tensor) -> Tensor:
@@ -60,7 +58,7 @@ class Table(Embedding):
         return Matrices(self.weight, ids) if len(self.shape) == 2 else self(ids)
 
 
-def initialised(part: Part) -> Part:
+def initialised[Part: nn.Module](part: Part) -> Part:
     """Start the tables of a part that joins a model late. PyKEEN has started the others already."""
     for table in part.modules():
         if isinstance(table, Table):

@@ -92,7 +92,7 @@ class Combiner(nn.Module):
         sizes = {"num_context": len(self.context_means), "num_labels": num_labels, "num_members": num_members}
         return {"linear": self.linear, "listed": self.listed, **sizes}
 
-    def kept(self) -> "Combiner":
+    def kept(self) -> Combiner:
         """Return a copy with the members ``FINAL`` and ``BLIND`` alone."""
         combiner = Combiner(self.linear, self.listed, len(self.context_means), self.slopes_by_label.shape[1], 2)
         of_members = {name: own[:2] for name, own in [*self.named_parameters(), ("uses", self.uses)]}

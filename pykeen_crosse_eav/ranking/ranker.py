@@ -39,19 +39,19 @@ class Ranker(nn.Module):
     def _apply(self, *args: Any, **kwargs: Any) -> Self:
         return self
 
-    def without_folds(self) -> "Ranker":
+    def without_folds(self) -> Ranker:
         """Return the ranker that serves new queries."""
         combiners = {task: combiner.kept() for task, combiner in self.combiners.items()}
         return Ranker(self.knowledge, self.sources.values(), combiners, self.normalises)
 
-    def retrained(self, knowledge: Knowledge, epochs: int) -> "Ranker":
+    def retrained(self, knowledge: Knowledge, epochs: int) -> Ranker:
         """Return a ranker with the same combiners, whose sources are trained anew on other facts."""
         sources = [type(source)(knowledge) for source in self.sources.values()]
         for source in sources:
             source.learn(epochs)
         return Ranker(knowledge, sources, self.combiners, self.normalises)
 
-    def updated(self, knowledge: Knowledge, origins: Origins) -> "Ranker":
+    def updated(self, knowledge: Knowledge, origins: Origins) -> Ranker:
         """Return a ranker with the same weights, whose sources know other facts."""
         sources = [type(source)(knowledge) for source in self.sources.values()]
         for source in sources:
@@ -67,7 +67,7 @@ class Ranker(nn.Module):
         weighed = {name.split(".")[0] for name, slope in zip(combiner.linear, slopes, strict=True) if slope}
         return bool(weighed) and not any(self.sources[name].memorises for name in weighed)
 
-    def hosting(self, guests: GuestGraph) -> "Ranker":
+    def hosting(self, guests: GuestGraph) -> Ranker:
         """Return a ranker with the same weights and counts, which scores guests by the member ``BLIND``."""
         sources = [source.hosting(guests) for source in self.sources.values()]
         return Ranker(self.knowledge._replace(graph=guests), sources, self.combiners, self.normalises)

@@ -37,14 +37,14 @@ class Scored(NamedTuple):
     known: Tensor
 
     @classmethod
-    def of(cls, queries: Queries, scores: Tensor, single: bool) -> "Scored":
+    def of(cls, queries: Queries, scores: Tensor, single: bool) -> Scored:
         """Join a batch of queries with its scores."""
         kind = "entity" if queries.task == LINK_TASK else queries.task
         return cls(
             queries.rows, queries.triples, queries.column, kind, single, queries.candidates, scores, queries.known
         )
 
-    def take(self, rows: Tensor) -> "Scored":
+    def take(self, rows: Tensor) -> Scored:
         """Keep these queries."""
         parts = ("rows", "queries", "scores", "known")
         return self._replace(**{name: getattr(self, name)[rows] for name in parts})

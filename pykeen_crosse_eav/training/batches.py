@@ -25,7 +25,7 @@ class EAVBatch(NamedTuple):
         """The number of rows of both kinds."""
         return len(self.links) + len(self.facts)
 
-    def part(self, start: int, stop: int) -> "EAVBatch":
+    def part(self, start: int, stop: int) -> EAVBatch:
         """Return a sub-batch, counting the links first."""
         skipped = len(self.links)
         return EAVBatch(self.links[start:stop], self.facts[max(0, start - skipped) : max(0, stop - skipped)])
@@ -69,4 +69,4 @@ class EAVBatches:
         return (rows.index_select(0, order[start:stop]) for start, stop in itertools.pairwise(stops))
 
     def __iter__(self) -> Iterator[EAVBatch]:
-        return map(EAVBatch, self._deal(*self.kinds[0], self.by_query), self._deal(*self.kinds[1]))
+        return map(EAVBatch, self._deal(*self.kinds[0], self.by_query), self._deal(*self.kinds[1]), strict=True)

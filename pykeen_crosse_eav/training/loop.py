@@ -178,7 +178,9 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
         require_memory(16 * weights + 8 * int(step) + 500 * factory.num_triples, "Training", advice, self.device)
         warm, graph = self.settings.warm_start_epochs, self.model.graph
         require(not warm or self.model.interaction.starts_as is not None, "warm_start_epochs", warm, "0 without TransR")
-        if not all(map(torch.equal, self.model.schema.split(factory.mapped_triples), (graph.links, graph.facts))):
+        if not all(
+            map(torch.equal, self.model.schema.split(factory.mapped_triples), (graph.links, graph.facts), strict=True)
+        ):
             raise InputError("The model was made for other training facts. Make it from the factory that it trains on.")
 
     @property

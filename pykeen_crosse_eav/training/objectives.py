@@ -76,7 +76,7 @@ def _without_impossible(scores: Tensor, *draws: tuple[Tensor, Tensor]) -> Tensor
     if all(possible.all() for _, possible in draws):
         return scores
     truths, *parts = scores.split([1, *(wrong.shape[1] for wrong, _ in draws)], dim=1)
-    return torch.cat([truths, *map(_only_where, (possible for _, possible in draws), parts)], dim=1)
+    return torch.cat([truths, *map(_only_where, (possible for _, possible in draws), parts, strict=True)], dim=1)
 
 
 class LogisticObjective(Objective):

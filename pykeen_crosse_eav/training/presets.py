@@ -82,7 +82,7 @@ def batch_size_for(num_facts: int) -> int:
 def epochs_for(num_facts: int) -> int:
     """Return the number of epochs that suits a graph of this size."""
     if num_facts >= _MANY_FACTS:
-        return 18
+        return 16
     return 20 if num_facts >= 50_000 else 30
 
 

@@ -1,17 +1,15 @@
 """Train an embedding through PyKEEN's pipeline, and leave the measuring of it for later."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 from pykeen.trackers import ResultTracker
 from pykeen.triples import CoreTriplesFactory
+lazy from pykeen.pipeline import PipelineResult
 
 from ..randomness import generators_kept
-
-if TYPE_CHECKING:
-    from pykeen.pipeline import PipelineResult
 
 #: The arguments of ``pipeline`` that decide what is learned. The others watch, measure or say where.
 _OF_LEARNING = ("model", "loss", "regularizer", "optimizer", "lr_scheduler", "training_loop", "negative_sampler")
@@ -46,7 +44,7 @@ def train(
     training: CoreTriplesFactory,
     validation: CoreTriplesFactory | None = None,
     tracker: ResultTracker | None = None,
-) -> "PipelineResult":
+) -> PipelineResult:
     """Run ``pipeline`` with these arguments. Without validation facts there is no stopper. The metrics mean nothing."""
     from pykeen.pipeline import pipeline  # It must not be imported while PyKEEN loads its entry points.
 

@@ -87,7 +87,7 @@ def fold_in(model: QueryModel, entities: Tensor, facts: Tensor) -> None:
     links, values = model.schema.split(facts)
     rows = model.graph.link_rows(links)
     blocks = -(-max(len(rows), len(values)) // _BATCH)
-    batches = list(map(EAVBatch, rows.tensor_split(blocks), values.tensor_split(blocks)))
+    batches = list(map(EAVBatch, rows.tensor_split(blocks), values.tensor_split(blocks), strict=True))
     optimizer = LazyAdam(list(movable), _RATE)
     with seeded(0), torch.enable_grad(), gradients_in_place(movable):
         objective = SoftmaxObjective(model.eval(), Settings(num_negatives=_NEGATIVES))

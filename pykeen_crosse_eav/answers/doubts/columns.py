@@ -18,7 +18,7 @@ class Guesses(NamedTuple):
     #: NaN for what is no number.
     numbers: np.ndarray
 
-    def take(self, chosen: np.ndarray) -> "Guesses":
+    def take(self, chosen: np.ndarray) -> Guesses:
         """Keep these guesses, in this order."""
         return Guesses(*(part[chosen] for part in self))
 

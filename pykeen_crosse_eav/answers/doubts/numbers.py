@@ -58,7 +58,7 @@ class _Warp(NamedTuple):
     unit: float | None = None
 
     @classmethod
-    def of(cls, column: Column, logarithmic: bool) -> "_Warp":
+    def of(cls, column: Column, logarithmic: bool) -> _Warp:
         sizes = np.abs(column.numbers[np.nan_to_num(column.numbers) != 0])
         is_date = column.scale is not None and column.scale.is_date
         return cls(_LINEAR_PART * sizes.min() if logarithmic and len(sizes) and not is_date else None)
@@ -98,7 +98,7 @@ class Spread(NamedTuple):
             tails = -(self.freedom + 1) / 2 * np.log1p(deviations**2 / self.freedom)
             return log_peak + tails + np.log(self.warp.slope(numbers) / (widths.mean() + least))
 
-    def of_strays(self) -> "Spread":
+    def of_strays(self) -> Spread:
         """Return the distribution of wholly wrong numbers."""
         reach = self.reaches.max() or self.step
         return self._replace(reaches=np.full(2, _STRAY_WIDTH * reach), freedom=_FREEDOMS[0])
@@ -109,7 +109,7 @@ class Spread(NamedTuple):
         with np.errstate(invalid="ignore"):
             return np.logaddexp(self.log_density(cells, numbers), as_stray)
 
-    def with_best_tails(self, cells: np.ndarray, numbers: np.ndarray) -> "Spread":
+    def with_best_tails(self, cells: np.ndarray, numbers: np.ndarray) -> Spread:
         """Choose the tails by the numbers of some cells."""
         spreads = [self._replace(freedom=freedom) for freedom in _FREEDOMS]
         return max(spreads, key=lambda spread: spread.fits(cells, numbers).sum())

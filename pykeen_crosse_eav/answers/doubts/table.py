@@ -112,8 +112,8 @@ def judge_table(columns: list[Column], least_examined: int = 0) -> list[Judged]:
             channel.adopt(habits)
         weights = [channel.first_weights(FIRST_RATES) for channel in channels]
     for _ in range(_ROUNDS):
-        judgements = list(map(Channel.judge, channels, weights, rates))
-        table = list(map(Judged, predictions, judgements))
+        judgements = list(map(Channel.judge, channels, weights, rates, strict=True))
+        table = list(map(Judged, predictions, judgements, strict=True))
         table = [_shared_blame(table, judged) for judged in table]
         weights = [1 / (1 + judged.judgement.odds) for judged in table]
         rates = _estimated_rates([judged.judgement for judged in table])

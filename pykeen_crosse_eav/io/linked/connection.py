@@ -8,14 +8,13 @@ import sqlite3
 import urllib.parse
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import sqlalchemy
 
 from ...errors import InputError
 
-Database: TypeAlias = str | os.PathLike[str] | sqlalchemy.URL
-Result = TypeVar("Result")
+type Database = str | os.PathLike[str] | sqlalchemy.URL
 
 _EXAMPLE = "postgresql://user:password@host/shop"
 #: What a mistyped URL or a list of settings has, and a path does not. A Windows drive has one letter before its colon.
@@ -142,7 +141,7 @@ def _server(url: sqlalchemy.URL) -> Iterator[sqlalchemy.Connection]:
         yield connection
 
 
-def read_from(database: Database, reader: Callable[[sqlalchemy.Connection], Result]) -> Result:
+def read_from[Result](database: Database, reader: Callable[[sqlalchemy.Connection], Result]) -> Result:
     """Return what a function reads from a database. Nothing is ever committed.
 
     Any fault becomes an ``InputError`` with no cause and no context, as those of a driver may hold the password.

@@ -2,7 +2,7 @@
 
 import pathlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from ...errors import InputError
 from ..account import Account, some
@@ -12,7 +12,7 @@ from ..tables import Table
 from .structure import LinkedTable, Structure
 
 #: What ``table`` takes: one source, several, or several by name.
-Sources: TypeAlias = Source | Sequence[Source] | Mapping[str, Source]
+type Sources = Source | Sequence[Source] | Mapping[str, Source]
 #: The files of a folder that are tables. One of Parquet files is a single table in parts.
 _IN_FOLDERS = (".csv", ".tsv", *JSON_SUFFIXES, *WORKBOOK_SUFFIXES)
 

@@ -89,7 +89,7 @@ class Column:
         """Whether it holds amounts or dates, which two tables may share and yet not refer to each other."""
         return is_amount_name(self.name) or (self.numbers is None and are_amounts(sorted(self.values)))
 
-    def share_in(self, key: "Column") -> float:
+    def share_in(self, key: Column) -> float:
         """Return the share of its distinct values that are among a key's, be they whole cells or items of lists."""
         return max(len(own & key.keys) / max(1, len(own)) for own in (self.keys, self.values))
 
