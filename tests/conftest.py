@@ -1,3 +1,4 @@
+import gc
 import os
 import pathlib
 import tempfile
@@ -16,6 +17,11 @@ import pykeen_crosse_eav as eav
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    """PyKEEN's loops collect garbage in each epoch, and would walk all that the imports have made."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -175,7 +175,7 @@ def test_help_imports_nothing_heavy():
 
 def test_demo():
     printed = run("demo").stdout
-    assert all(words in printed for words in ("attribute.hits@1", "Some missing values", "This comes with"))
+    assert all(words in printed for words in ("attribute.hits@1", "Some missing values", "The runner-up is"))
 
 
 def test_tune_resumes_and_its_best_trial_replays(work, tmp_path):
@@ -196,7 +196,9 @@ def test_tune_resumes_and_its_best_trial_replays(work, tmp_path):
 
 def test_a_diverging_trial_fails_alone():
     ranges = {"optimizer": {"lr": {"type": "categorical", "choices": [1e30, 0.01]}}}
-    study = eav.tune(eav.People(40), epochs=2, trials=5, ranges=ranges, metric="attribute.mr", **QUIET).study
+    study = eav.tune(
+        eav.People(40), epochs=2, trials=5, ranges=ranges, metric="attribute.mr", evidence=False, **QUIET
+    ).study
     assert {(trial.params["optimizer.lr"], trial.state.name) for trial in study.trials} == {
         (1e30, "FAIL"),
         (0.01, "COMPLETE"),

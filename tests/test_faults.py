@@ -38,6 +38,7 @@ SAVED = pathlib.Path(__file__).parent / "fixtures" / "version-1" / "model"
 def start(*steps):
     def run():
         torch.set_num_threads(1)
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job would ignore it.
         for step in steps:
             step()
 

@@ -215,7 +215,8 @@ def test_the_report_keeps_labels_as_text(staff):
     page, table = report.to_html(), report.attributes.set_index("attribute")
     assert table.loc["team", "accuracy"] > 0.8 > 0.6 > table.loc["team", "most frequent value"]
     assert page.count("<svg") == 3
-    assert "<b>" not in page
+    assert "&lt;b&gt;" in page
+    assert page.count("<b>") == page.count("</b>")
     assert "<script" not in page
 
 

@@ -1,10 +1,12 @@
 """PyKEEN finds the plugin by itself. Each test needs an interpreter in which nothing is imported yet."""
 
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from helpers import python
 
 import pykeen_crosse_eav as eav
@@ -26,16 +28,31 @@ print(dataset_resolver.lookup("People").__module__, [f for f in sys.meta_path if
 """
 FIRST_IMPORTS = [
     "pykeen.pipeline", "pykeen.models", "pykeen.nn", "pykeen.datasets", "pykeen.training", "pykeen.triples",
+    "pykeen.evaluation", "pykeen.sampling", "pykeen.hpo", "pykeen.predict", "pykeen_crosse_eav.labels",
     "pykeen_crosse_eav.models.eav", "pykeen_crosse_eav.datasets.people", "pykeen_crosse_eav.fitting",
     "pykeen_crosse_eav.declaration",
 ]  # fmt: skip
 
 
+#: Runs some code once for each further argument. The slow libraries are imported just once, and PyKEEN each time.
+FORKING = """
+import os, sys
+import optuna, pandas, scipy.stats, sklearn.metrics, torch, torch._dynamo
+code = sys.argv[1]
+for argument in sys.argv[2:]:
+    if not os.fork():
+        sys.argv[1:] = [argument]
+        exec(code)
+        sys.stdout.flush()
+        os._exit(0)
+    os.wait()
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="Each order gets a fork.")
 def test_any_import_order():
-    with ThreadPoolExecutor(2) as pool:
-        assert set(pool.map(lambda first: python(RESOLVE, first), FIRST_IMPORTS)) == {
-            "pykeen_crosse_eav.datasets.people []"
-        }
+    printed = python(FORKING, RESOLVE, *FIRST_IMPORTS)
+    assert printed.splitlines() == ["pykeen_crosse_eav.datasets.people []"] * len(FIRST_IMPORTS)
 
 
 def test_pipeline_and_hpo_without_importing_the_plugin():

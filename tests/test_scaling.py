@@ -25,7 +25,7 @@ class Vanish(TrainingCallback):
             os._exit(9)
 
 kept = {"checkpoint_directory": folder, "checkpoint_name": "run.pt", "callbacks": Vanish()}
-options = {"training_kwargs": kept, "stopper_kwargs": {"patience": 1}}
+options = {"training_kwargs": kept, "stopper_kwargs": {"patience": 1}, "evidence": ["paths", "value_network"]}
 predictor = eav.fit(eav.People(300), epochs=10, use_tqdm=False, device="cpu", **options)
 predictor.save(f"{folder}/model-{rank}")
 weights = [float(parameter.detach().double().sum()) for parameter in predictor.model.parameters()]
@@ -51,7 +51,9 @@ def test_two_workers(tmp_path):
     first, second = map(json.loads, whole.stdout.splitlines())
     assert first == second
     assert sorted(file.name for file in (tmp_path / "whole").iterdir()) == ["model-0", "run.pt", "run.pt.best"]
-    alone = eav.fit(eav.People(300), epochs=10, stopper_kwargs={"patience": 1}, **QUIET).result
+    alone = eav.fit(
+        eav.People(300), epochs=10, stopper_kwargs={"patience": 1}, evidence=["paths", "value_network"], **QUIET
+    ).result
     assert first[2] == pytest.approx(alone.get_metric("overall.mrr"), abs=0.03)
 
     assert torchrun(tmp_path / "broken", "lose one").returncode != 0

@@ -163,7 +163,8 @@ def test_an_interrupted_fit_resumes_to_the_same_result(tmp_path, step, on_failur
                 raise MemoryError if on_failure else KeyboardInterrupt
 
     def fit(**training):
-        return eav.fit(SMALL, epochs=6, model_kwargs={"embedding_dim": 8}, training_kwargs=training, **QUIET).result
+        options = {"model_kwargs": {"embedding_dim": 8}, "training_kwargs": training}
+        return eav.fit(SMALL, epochs=6, evidence=False, **options, **QUIET).result
 
     checkpoint = {"checkpoint_name": "run.pt", "checkpoint_directory": tmp_path, "checkpoint_frequency": 0}
     with pytest.raises((KeyboardInterrupt, MemoryError)):

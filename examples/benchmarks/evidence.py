@@ -26,7 +26,7 @@ ABLATED = [
     ("FB24k", "value", "attribute.hits@1"),
     ("FB24k", "relation", "relation.hits@1"),
 ]
-ABLATION_FACTS = 3000
+ABLATION_FACTS = 1500
 
 
 def _weighed_anew(predictor: eav.Predictor, kept: list[Source], facts: torch.Tensor, task: str) -> Ranker:

@@ -26,6 +26,9 @@ _PENALTIES = {
 #: Until held-out facts show that a label's evidence is worth more, its score lies this far toward its base rates.
 _USUAL_DOUBT = 0.7
 _RATE = 0.02
+#: A batch has this share of the queries, within bounds: to go over a few again and again teaches nothing more.
+_BATCHES = 5
+_MIN_BATCH = 32
 _BATCH = 256
 #: A fit takes a step for each so many queries, within these bounds.
 _QUERIES_PER_STEP = 30
@@ -92,7 +95,7 @@ def _optimise(combiner: Combiner, samples: Samples, flags: Tensor) -> None:
     # Each member's own queries come first in its row.
     own = flags.byte().argsort(dim=1, descending=True, stable=True)
     steps = min(_MAX_STEPS, max(_MIN_STEPS, flags.shape[1] // _QUERIES_PER_STEP))
-    size = min(_BATCH, 2 * flags.shape[1])
+    size = min(_BATCH, max(_MIN_BATCH, flags.shape[1] // _BATCHES))
     priors = {name: getattr(combiner, name).detach().clone() for name in _PENALTIES}
     optimizer = torch.optim.Adam(combiner.parameters(), _RATE, betas=(0.9, 0.98), fused=True)
     for step in range(steps):
