@@ -216,7 +216,7 @@ def test_the_report_keeps_labels_as_text(staff):
     assert table.loc["team", "accuracy"] > 0.8 > 0.6 > table.loc["team", "most frequent value"]
     assert page.count("<svg") == 3
     assert "&lt;b&gt;" in page
-    assert page.count("<b>") == page.count("</b>")
+    assert "<b>东京" not in page
     assert "<script" not in page
 
 

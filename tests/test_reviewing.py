@@ -171,5 +171,7 @@ def test_a_slip_in_a_decision_changes_nothing(model, table, tmp_path):
     decide(tmp_path / "review.xlsx", {"D2": "acept"})
     with pytest.raises(InputError, match=r"line \d: .*'acept'.*write 'new: acept'. Nothing was changed"):
         model.with_review(tmp_path / "review.xlsx")
+    with pytest.raises(InputError, match="Unknown value of 'team' '7'"):
+        model.with_review(sheet_of(tmp_path / "review.xlsx").assign(value="7", decision="accept"))
     with pytest.raises(InputError, match="is no review sheet"):
         model.with_review(table)

@@ -33,4 +33,5 @@ class LinkedAlready(Source):
         if not edges:
             return []
         text = f"The two are joined already, as {listed(map(case.naming.statement, edges[:NAMED]))}"
-        return [Ground("linked", None, lambda: Telling("linked", "linked already", text, edges))]
+        cause = ("rule", *edges[0][1:])  # The fact makes one part, whether as a rule, a path or a link.
+        return [Ground(cause, None, lambda: Telling("linked", "linked already", text, edges))]

@@ -2,6 +2,7 @@
 
 import functools
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 import scipy.sparse
@@ -29,6 +30,7 @@ _MAX_TREES = 64
 _MAX_VOTERS = 50_000
 #: An explanation seeks the nearest among so many of the entities that have the answer.
 _MAX_COMPARED = 1000
+_KEPT_ANSWERS = 128
 #: The share of the vote below which the feature fades.
 _UNIT = 0.01
 
@@ -131,9 +133,7 @@ class Numbers(Classifiers):
             return None
         others = case.others[:: -(-len(case.others) // _MAX_COMPARED)]
         own = self.leaves_of(state, self.graph, np.array([start]))
-        if (key := case.edge[1:]) not in self._leaves or not np.array_equal(self._leaves[key][0], others):
-            self._leaves[key] = (others, self.leaves_of(state, host_of(self.graph), others))
-        shared = self._leaves[key][1] @ own.toarray()[0]
+        shared = self._leaves(label // 2, others.astype(np.int64).tobytes()) @ own.toarray()[0]
         nearest = np.argsort(-shared, kind="stable")[: min(NAMED, np.count_nonzero(shared))]
         if not len(nearest):
             return None
@@ -142,6 +142,11 @@ class Numbers(Classifiers):
         return Telling("number", "like numbers", f"{subject} vote for it: {text}", edges)
 
     @functools.cached_property
-    def _leaves(self) -> dict[tuple[int, int], tuple[np.ndarray, scipy.sparse.csr_array]]:
-        """For each answer, some entities that have it, and their leaves."""
-        return {}
+    def _leaves(self) -> Callable[[int, bytes], scipy.sparse.csr_array]:
+        """Gives the leaves, in a relation's forest, of the entities whose ids are these bytes."""
+
+        @functools.lru_cache(_KEPT_ANSWERS)
+        def leaves(relation: int, entities: bytes) -> scipy.sparse.csr_array:
+            return self.leaves_of(self.state_of(relation), host_of(self.graph), np.frombuffer(entities, np.int64))
+
+        return leaves

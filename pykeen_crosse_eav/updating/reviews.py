@@ -41,6 +41,8 @@ def _verdicts(entry: Entry, labels: Labels, relation: int) -> tuple[str, list[tu
     """Return the kind of decision, and the values that it finds right or wrong."""
     now = [entry.now] if spelling_key(entry.kind) == "doubt" else []
     word = spelling_key(entry.decision)
+    if math.isnan(labels.number_of(relation, entry.value)):  # A spreadsheet may have turned the code 007 into 7.
+        labels.values_of(relation).id_of(entry.value)
     if word == REJECT:
         return "rejected", [(entry.value, False), *((text, True) for text in now)]
     if word == ACCEPT:
