@@ -51,10 +51,10 @@ def feature(name, facts):
     return found
 
 
-def check(name, facts, formula):
+def check(name, facts, formula, tolerance=1e-4):
     expected = [[formula(anchor, label, end) for end in range(NODES)] for anchor, label in ANCHORS_AND_LABELS]
     expected = torch.tensor(expected, dtype=torch.float64).view(NODES, -1, NODES)
-    torch.testing.assert_close(feature(name, facts), expected, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(feature(name, facts), expected, atol=tolerance, rtol=tolerance)
 
 
 def tokens_of(edges):
@@ -110,8 +110,8 @@ def test_ridge_predicts_each_entity_by_a_regression_on_the_others(facts):
         return math.asinh(weights @ [(label, end) in tokens[node] for node in others] / 0.02)
 
     with unittest.mock.patch("pykeen_crosse_eav.evidence.ridge._MIN_EDGES", 1):
-        check("ridge.of_anchor", facts, score)
-        check("ridge.of_candidate", facts, lambda anchor, label, end: score(end, label ^ 1, anchor))
+        check("ridge.of_anchor", facts, score, 1e-3)  # The weights are kept in half precision.
+        check("ridge.of_candidate", facts, lambda anchor, label, end: score(end, label ^ 1, anchor), 1e-3)
 
 
 @given(graphs)

@@ -35,8 +35,19 @@ class _Fit(NamedTuple):
     starts: np.ndarray
     ends: np.ndarray
     edges: scipy.sparse.csr_array
-    #: ``(s, s)``: column i has the weight of each other start's answers in the scores of start i.
-    weights: np.ndarray
+    #: ``(s, s)`` in half precision: column i has the weight of each other start's answers in the scores of start i.
+    weights: Tensor
+
+    def scores_of_starts(self, places: np.ndarray) -> np.ndarray:
+        """Return the ``(b, e)`` scores of all ends for some starts."""
+        return (self.edges @ self.weights[:, places].float().numpy()).T
+
+    def scores_of_ends(self, places: np.ndarray) -> np.ndarray:
+        """Return the ``(b, s)`` scores of some ends for all starts."""
+        edges = self.edges[places]
+        holders, columns = np.unique(edges.indices, return_inverse=True)
+        compact = scipy.sparse.csr_array((edges.data, columns, edges.indptr), shape=(len(places), len(holders)))
+        return compact @ self.weights[holders].float().numpy()
 
 
 def _gram(rows: scipy.sparse.csr_array) -> Tensor:
@@ -91,11 +102,11 @@ class Ridge(Source):
         gram = _gram(rows)
         gram.diagonal().add_(_PENALTY)
         inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram))
-        weights = inverse.div(-inverse.diagonal()).fill_diagonal_(0).contiguous()
+        weights = inverse.div_(-inverse.diagonal()).fill_diagonal_(0).half().contiguous()
         answers = paths.ends_of(starts, torch.full_like(starts, label)).lists()
         ends, places = answers.items.unique(return_inverse=True)
         edges = incidence(places, answers.rows(), (len(ends), len(starts)))
-        return _Fit(starts.numpy(), ends.numpy(), edges, weights.numpy())
+        return _Fit(starts.numpy(), ends.numpy(), edges, weights)
 
     def _fit_of(self, label: int) -> _Fit | None:
         if label in self._fits and self._fits[label] is None:
@@ -116,10 +127,10 @@ class Ridge(Source):
             anchors = queries.anchors.numpy()[rows]
             if (fit := self._fit_of(label)) is not None:
                 found, places = _places(anchors, fit.starts)
-                write("of_anchor", rows[found], fit.ends, (fit.edges @ fit.weights[:, places]).T)
+                write("of_anchor", rows[found], fit.ends, fit.scores_of_starts(places))
             if (fit := self._fit_of(label ^ 1)) is not None:
                 found, places = _places(anchors, fit.ends)
-                write("of_candidate", rows[found], fit.starts, fit.edges[places] @ fit.weights)
+                write("of_candidate", rows[found], fit.starts, fit.scores_of_ends(places))
         return features
 
     def grounds(self, case: Case) -> list[Ground]:

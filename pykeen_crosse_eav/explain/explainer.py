@@ -71,7 +71,7 @@ class Explainer:
         explanation = self._of(own, column, limits)
         if other is None:
             return explanation
-        runner_up = self._of(other, column, limits)
+        runner_up = self._of(other, column, (limits[0], 0))  # The search for supports would be a tenth of the time.
         contrast = _contrast(own, other, runner_up.names[runner_up.fact][column])
         return dataclasses.replace(explanation, runner_up=runner_up, contrast=contrast)
 

@@ -105,12 +105,14 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
     twin = types.FunctionType(function.__code__, function.__globals__)
     twin.__qualname__ = f"{function.__qualname__}_serial"
     serial = numba.njit(cache=True, **_OPTIONS)(twin)
+    # Without such a loop, numba would start the threads anew for each small array operation.
+    is_parallel = "prange" in function.__code__.co_names
 
     @functools.wraps(function)
     def launch(*arguments: Any) -> None:
         arrays = [_as_array(argument) for argument in arguments]
         threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
-        if threads == 1 or _forked:  # GNU OpenMP does not survive a fork.
+        if threads == 1 or not is_parallel or _forked:  # GNU OpenMP does not survive a fork.
             serial(1, *arrays)
             return
         with _start_threads():

@@ -86,8 +86,11 @@ def _score_block(
     for first in range(0, len(queries), 4):
         rows = four_from(first, len(queries))
         for column in range(start, stop, 4):
-            tile = tile_sums(term, queries, rows, candidates, four_from(column, stop))
-            store_tile(scores, rows, column, stop - column, tile)
+            columns = four_from(column, stop)
+            if rows[3] == first:  # For a lone query the compiler drops three quarters of the work.
+                store(scores, first, column, stop - column, _sum_tile(term, queries, rows, candidates, columns)[0])
+            else:
+                store_tile(scores, rows, column, stop - column, tile_sums(term, queries, rows, candidates, columns))
         for row in range(first, rows[3] + 1):
             for column in range(start, stop, LANES):
                 sums = load(scores, row, column, stop - column)

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from ..evidence.source import Features
 from .measuring import Measured
-from .terms import lead_of
 
 #: A piecewise-linear term has so many knots.
 NUM_KNOTS = 8
@@ -150,13 +149,16 @@ class Combiner(nn.Module):
         return scores
 
     @torch.no_grad()
-    def terms(self, measured: Measured, labels: Tensor, members: Tensor, places: Tensor, shares: Tensor) -> Features:
-        """Return each feature's ``(b, p)`` terms for the candidates at some places, less that of the typical one."""
+    def terms(
+        self, measured: Measured, labels: Tensor, members: Tensor, places: Tensor, shares: Tensor, leads: Features
+    ) -> Features:
+        """Return each feature's ``(b, p)`` terms for the candidates at some places, less that of the typical one.
+
+        :param shares: ``(b, n)`` that of each candidate in the typical one.
+        :param leads: by how much the linear features at those places exceed the typical one's.
+        """
         slopes, heights = self._weights_of(measured, labels, members)
-        terms = {
-            name: slopes[:, place, None] * lead_of(measured.everywhere[name], places, shares)
-            for place, name in enumerate(self.linear)
-        }
+        terms = {name: slopes[:, place, None] * leads[name] for place, name in enumerate(self.linear)}
         if self.listed:
             shortlist = measured.shortlist
             choices = (shortlist.unsqueeze(2) == places.unsqueeze(1)).float()

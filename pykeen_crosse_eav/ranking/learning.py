@@ -77,7 +77,9 @@ def _set_units(combiner: Combiner, samples: Samples) -> None:
     combiner.context_spreads = samples.context.std(dim=0, correction=0).clamp_min(0.25)
     centred = samples.everywhere
     # A feature that is seldom set would have a tiny spread, and then huge values.
-    combiner.spreads = torch.maximum(centred.square().mean(dim=0).sqrt(), centred.abs().amax(dim=0) / 8)
+    spreads = torch.stack([block.square().sum(dim=0) for block in centred.split(_BLOCK)]).sum(dim=0) / len(centred)
+    largest = torch.maximum(centred.amax(dim=0), -centred.amin(dim=0))
+    combiner.spreads = torch.maximum(spreads.sqrt(), largest / 8)
     combiner.spreads[combiner.spreads == 0] = 1
 
 

@@ -118,7 +118,7 @@ class Ranker(nn.Module):
         members = self.members_for(queries)
         if combiner is None:
             scores = self.score(queries)
-            features = {"embedding.score": scores}
+            features = {"embedding.score": scores.nan_to_num(neginf=0)}
         else:
             measured = self._measure(queries)
             scores = self._finished(combiner.score(measured, queries.labels, members), queries)
@@ -127,12 +127,14 @@ class Ranker(nn.Module):
         def take_apart(places: Tensor) -> Terms:
             shares = typical_shares(queries, scores)
             leads = {name: lead_of(feature, places, shares) for name, feature in features.items()}
-            terms = leads if combiner is None else combiner.terms(measured, queries.labels, members, places, shares)
+            terms = leads
+            if combiner is not None:
+                terms = combiner.terms(measured, queries.labels, members, places, shares, leads)
             weights: dict[str, Tensor] = {}
             for name, term in terms.items():
                 source = name.split(".")[0]
                 weights[source] = weights.get(source, 0) + term
-            return Terms(weights, mean_of(scores, shares)[:, 0], leads)
+            return Terms(weights, mean_of(scores.nan_to_num(neginf=0), shares)[:, 0], leads)
 
         return scores, take_apart
 

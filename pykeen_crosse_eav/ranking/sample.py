@@ -1,5 +1,6 @@
 """The evidence for held-out facts, in the compact form that a combiner is fitted on."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from ..graph.index import AnswerIndex
 from ..graph.queries import HEAD, LINK_TASK, RELATION, RELATION_TASK, TAIL, VALUE_TASK, Queries, batches_of
 from ..kernels.segments import offsets_of
 from .measuring import Measured, linear_features, measure
+from .shortlist import longest_shortlist
 
 #: So many draws stand for a query's candidates that are off the shortlist.
 _DRAWS = 32
@@ -130,16 +132,24 @@ def joined(samples: Sequence[Samples]) -> Samples:
 def take_sample(sources: Sequence[Source], held_out: HeldOut, task: str, limit: int) -> Samples | None:
     """Measure the queries of at most ``limit`` held-out facts. None means that none has a choice of answers."""
     facts = held_out.of_task(task, limit)
-    batches = []
+    sizes = (len(COLUMNS[task]) * len(facts), 1 + _DRAWS + longest_shortlist(linear_features(sources).values()))
+    of_queries = []
+    of_candidates: list[Tensor] = []
+    count = 0
     for column in COLUMNS[task]:
         for queries in batches_of(held_out.graph, facts, column):
             measured = measure(sources, queries)
-            batches.append(
-                _sample_batch(queries, measured, held_out.flags(queries.triples, column, queries.candidates))
-            )
-    if not any(len(batch[0]) for batch in batches):
+            batch = _sample_batch(queries, measured, held_out.flags(queries.triples, column, queries.candidates))
+            of_queries.append(batch[:4])
+            # To join the batches afterwards would take twice the memory. Room that is never written takes none.
+            of_candidates = of_candidates or [part.new_empty(math.prod(sizes), *part.shape[1:]) for part in batch[4:]]
+            for whole, part in zip(of_candidates, batch[4:], strict=True):
+                whole[count : count + len(part)] = part
+            count += len(batch[4])
+    if not count:
         return None
-    facts, labels, context, counts, offsets, is_listed, everywhere, listed = map(torch.cat, zip(*batches, strict=True))
+    facts, labels, context, counts = map(torch.cat, zip(*of_queries, strict=True))
+    offsets, is_listed, everywhere, listed = (whole[:count] for whole in of_candidates)
     linear = {name: linear_features(sources)[name] for name in measured.everywhere}
     names = list(measured.listed)
     return Samples(facts, labels, context, offsets_of(counts), offsets, is_listed, everywhere, listed, linear, names)

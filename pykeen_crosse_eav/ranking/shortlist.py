@@ -1,15 +1,21 @@
 """Choose the candidates that are worth a closer look."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
 
+from ..evidence.source import Linear
 from ..graph.queries import Queries
 from ..kernels.shortlist import mark_best
 
 #: So many of a query's known answers are listed beside the unknown ones, and take no place from them.
 _KNOWN_NOMINEES = 16
+
+
+def longest_shortlist(features: Iterable[Linear]) -> int:
+    """Return how many candidates these features can nominate for a query that hides no fact."""
+    return sum(feature.nominees for feature in features) + _KNOWN_NOMINEES
 
 
 def make_shortlist(nominations: Sequence[tuple[Tensor, int]], queries: Queries) -> Tensor:

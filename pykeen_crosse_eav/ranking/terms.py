@@ -27,7 +27,7 @@ def typical_shares(queries: Queries, scores: Tensor) -> Tensor:
 
 def mean_of(feature: Tensor, shares: Tensor) -> Tensor:
     """Return the ``(b, 1)`` feature of the typical candidate."""
-    return torch.linalg.vecdot(feature.nan_to_num(neginf=0), shares).unsqueeze(1)
+    return torch.linalg.vecdot(feature, shares).unsqueeze(1)
 
 
 def lead_of(feature: Tensor, places: Tensor, shares: Tensor) -> Tensor:
