@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import QUIET, labelled
+from helpers import QUIET, dataset_of, labelled
 from hypothesis import given
 from reading_helpers import read
 from test_evidence import graph_of, tokens_of
@@ -212,3 +212,10 @@ def test_what_is_no_candidate_is_refused(predictor, people):
         predictor.explain(*fact, asked="relation")
     with pytest.raises(InputError, match="asked"):
         predictor.explain(*fact, asked="value")
+
+
+def test_an_only_candidate_is_explained_by_those_who_have_it():
+    dataset = dataset_of([f"p{i} pays euro" for i in range(5)] + ["p5 knows p0"], attributes=["pays"])
+    model = eav.KGEEAV(triples_factory=dataset.training, embedding_dim=4, random_seed=0)
+    part = eav.Predictor(model, dataset.training).explain("p5", "pays", "euro").parts[0]
+    assert (part.weight, part.hits, part.facts[0]) == (0, 5, ("p0", "pays", "euro"))

@@ -55,6 +55,17 @@ def link_graphs() -> Rows:
         yield apart(_fit, name, {})
 
 
+def _peak(name: str) -> Row:
+    eav.fit(load(name), epochs=1, **QUIET)
+    return {"Data": name, "GB": peak_gigabytes()}
+
+
+def memory() -> Rows:
+    """The peak of a fit. It comes while the evidence is weighed, so one epoch shows it."""
+    for name in ("FB24k", "FB15k-237"):
+        yield apart(_peak, name)
+
+
 def other_graphs() -> Rows:
     """The defaults on small graphs, and with the other two embeddings."""
     for name in ("People", "UMLS", "Kinships"):
@@ -84,4 +95,4 @@ def time_to_quality() -> Rows:
 
 
 if __name__ == "__main__":
-    main(fb24k, link_graphs, other_graphs, pipelines, time_to_quality)
+    main(fb24k, link_graphs, memory, other_graphs, pipelines, time_to_quality)

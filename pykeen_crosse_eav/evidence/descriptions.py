@@ -26,10 +26,12 @@ class Descriptions(NamedTuple):
     #: ``(m, 2)`` sorted labels and ends.
     tokens: np.ndarray
     matrix: scipy.sparse.csr_array
+    #: Finds a token by one number for its label and its end.
+    keys: pd.Index
 
     def columns_of(self, tokens: np.ndarray) -> np.ndarray:
         """Return the column of each of ``(n, 2)`` tokens, or -1."""
-        return pd.Index(_keys(self.tokens)).get_indexer(_keys(tokens))
+        return self.keys.get_indexer(_keys(tokens))
 
     def is_usable_for(self, relation: int) -> np.ndarray:
         """Flag the tokens that do not give a relation's answers away."""
@@ -89,17 +91,18 @@ def _weighed(held: np.ndarray, holders: np.ndarray, graph: Graph) -> np.ndarray:
 def _describe(graph: Graph) -> Descriptions:
     held = _held_tokens(graph)
     if isinstance(graph, GuestGraph):
-        tokens, matrix = describe(graph.host)
+        tokens, matrix, _ = describe(graph.host)
         counts = np.bincount(matrix.indices, minlength=len(tokens))
     else:
         _, firsts, counts = np.unique(_keys(held[:, 1:]), return_index=True, return_counts=True)
         tokens = held[firsts[counts >= MIN_ROWS], 1:]
         counts = counts[counts >= MIN_ROWS]
-    columns = pd.Index(_keys(tokens)).get_indexer(_keys(held[:, 1:]))
+    keys = pd.Index(_keys(tokens))
+    columns = keys.get_indexer(_keys(held[:, 1:]))
     held = held[columns >= 0]
     columns = columns[columns >= 0]
     entries = (_weighed(held, counts[columns], graph), (held[:, 0], columns))
-    return Descriptions(tokens, scipy.sparse.csr_array(entries, shape=(len(graph.traits.numbers), len(tokens))))
+    return Descriptions(tokens, scipy.sparse.csr_array(entries, shape=(len(graph.traits.numbers), len(tokens))), keys)
 
 
 def describe(graph: Graph) -> Descriptions:

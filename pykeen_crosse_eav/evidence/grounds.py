@@ -43,7 +43,7 @@ def _outcome(case: Case, edge: Edge, hits: int, trials: int, usual: float) -> st
     return f"{hits:,} of {others} {answer}, against {percent(usual)} of all"
 
 
-def _tell_usual(case: Case) -> Telling:
+def tell_usual(case: Case) -> Telling:
     """Say how usual the answer is."""
     (start, label, end), naming = case.edge, case.naming
     hits, trials = case.holders.base_rate(start, label, end)
@@ -59,7 +59,7 @@ def _tell_usual(case: Case) -> Telling:
 
 def usual_ground(case: Case, effect: float) -> Ground:
     """Return how usual the answer is, which every source knows in its own way."""
-    return Ground("usual", effect, functools.partial(_tell_usual, case))
+    return Ground("usual", effect, functools.partial(tell_usual, case))
 
 
 def _tell_rule(case: Case, rules: Rules, place: int) -> Telling | None:

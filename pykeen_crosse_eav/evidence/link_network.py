@@ -31,6 +31,8 @@ _BUDGET = 8192
 _BATCH = 32
 #: In a denser graph two steps already fill a subgraph, and the network learns nothing that counting does not.
 _MAX_MEAN_DEGREE = 12
+#: Beside far more attribute facts, as in linked tables, it would take a quarter of the time for the few links.
+_MAX_FACTS_PER_LINK = 3
 #: For each epoch of the embedding, it trains on this share of the links in both directions, and on so many at most.
 _EFFORT = 0.07
 _MAX_QUERIES = 12_000
@@ -129,7 +131,8 @@ class LinkNetwork(Network):
     @classmethod
     def suits(cls, knowledge: Knowledge) -> bool:
         links = knowledge.graph.links
-        return len(links) > 0 and 2 * len(links) <= _MAX_MEAN_DEGREE * len(links[:, ::2].unique())
+        are_marginal = len(knowledge.graph.facts) > _MAX_FACTS_PER_LINK * len(links)
+        return len(links) > 0 and not are_marginal and 2 * len(links) <= _MAX_MEAN_DEGREE * len(links[:, ::2].unique())
 
     def plan(self, epochs: int) -> tuple[int, int]:
         return math.ceil(epochs * _queries_per_epoch(self.graph) / _BATCH), _BATCH

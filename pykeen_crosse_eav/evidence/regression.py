@@ -112,7 +112,7 @@ class Regression(Classifiers):
         start, label, _ = case.edge
         if label % 2:
             return []
-        tokens, matrix = describe(self.graph)
+        tokens, matrix, _ = describe(self.graph)
         row = slice(matrix.indptr[start], matrix.indptr[start + 1])
         labels, ends = tokens[matrix.indices[row]].T
         weights, bias = self._contrasts(label // 2, case.candidate)

@@ -5,11 +5,13 @@ import dataclasses
 from collections.abc import Hashable, Mapping, Sequence
 
 from ..evidence.cases import Case, Ground, Telling
+from ..evidence.grounds import tell_usual
 from ..evidence.source import Source
 from ..labels import Fact
 
 #: A source is asked for its grounds if it has this share of all the weights.
-_ASKED_SHARE = 0.02
+_ASKED_SHARE = 0.04
+_ROUNDING = 1e-4
 #: A part is shown if it has this weight, and this share of the greatest. So many are shown for and against.
 _LEAST_WEIGHT = 0.1
 _LEAST_SHARE = 0.12
@@ -76,7 +78,7 @@ class Causes:
         self._told: dict[Hashable, Part | None] = {}
         least = _ASKED_SHARE * sum(map(abs, weights.values()))
         for name, weight in weights.items():
-            for ground, share in _shares(sources[name].grounds(case)) if abs(weight) > least else ():
+            for ground, share in _shares(sources[name].grounds(case)) if abs(weight) > max(least, _ROUNDING) else ():
                 self.weights[ground.cause] += weight * share
                 self._grounds[ground.cause].append(ground)
 
@@ -105,6 +107,8 @@ class Causes:
             if matters and room[weight > 0] and (part := self.part(cause)) is not None:
                 parts.append(part)
                 room[weight > 0] -= 1
+        if not self.weights and len(self.case.others):  # Nothing sets an only candidate apart, but others have it.
+            parts.append(self._as_part(0.0, tell_usual(self.case)))
         return sorted(parts, key=lambda part: -part.weight)
 
     def lead_over(self, other: Causes) -> tuple[Part, float] | None:
