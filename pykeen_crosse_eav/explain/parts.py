@@ -109,6 +109,9 @@ class Causes:
                 room[weight > 0] -= 1
         if not self.weights and len(self.case.others):  # Nothing sets an only candidate apart, but others have it.
             parts.append(self._as_part(0.0, tell_usual(self.case)))
+        if any(part.facts for part in parts if part.kind != "usual"):
+            # A base rate rests on no few facts, so its examples serve only where there are no others.
+            parts = [dataclasses.replace(part, facts=()) if part.kind == "usual" else part for part in parts]
         return sorted(parts, key=lambda part: -part.weight)
 
     def lead_over(self, other: Causes) -> tuple[Part, float] | None:

@@ -27,7 +27,7 @@ from .sample import HeldOut, joined, take_sample
 from .scoring import Scorer, single_valued
 
 #: Each task's combiner is fitted on at most so many held-out facts. A link makes two queries.
-_MAX_FACTS = {LINK_TASK: 20_000, VALUE_TASK: 20_000, RELATION_TASK: 4_000}
+_MAX_FACTS = {LINK_TASK: 12_000, VALUE_TASK: 20_000, RELATION_TASK: 4_000}
 
 
 class Fold(NamedTuple):

@@ -14,7 +14,7 @@ from ..graph.origins import Origins
 from ..graph.queries import RELATION_TASK, VALUE_TASK, Queries
 from .combiner import BLIND, FINAL, Combiner
 from .learning import members_blind_to
-from .measuring import Measured, measure, measure_everywhere
+from .measuring import Measured, linear_features, measure, measure_everywhere
 from .terms import Terms, lead_of, mean_of, typical_shares
 
 
@@ -124,8 +124,11 @@ class Ranker(nn.Module):
             scores = self._finished(combiner.score(measured, queries.labels, members), queries)
             features = measured.everywhere
 
+        linear = linear_features(self.sources.values())
+        base_rates = [name for name in features if name in linear and linear[name].is_log_base_rate]
+
         def take_apart(places: Tensor) -> Terms:
-            shares = typical_shares(queries, scores)
+            shares = typical_shares(queries, scores, next((features[name] for name in base_rates), None))
             leads = {name: lead_of(feature, places, shares) for name, feature in features.items()}
             terms = leads
             if combiner is not None:

@@ -9,7 +9,7 @@ from ..graph.queries import Queries
 
 
 class Terms(NamedTuple):
-    """How ``p`` chosen candidates of ``b`` queries differ from a *typical* one, which is the mean of the unknown."""
+    """How ``p`` chosen candidates of ``b`` queries differ from a *typical* one, a mean of the unknown ones."""
 
     #: For each source, the ``(b, p)`` weights. With the ``(b,)`` score of the typical candidate they sum to the scores.
     weights: dict[str, Tensor]
@@ -18,11 +18,16 @@ class Terms(NamedTuple):
     leads: dict[str, Tensor]
 
 
-def typical_shares(queries: Queries, scores: Tensor) -> Tensor:
-    """Return the ``(b, n)`` share of each candidate in its query's typical one."""
+def typical_shares(queries: Queries, scores: Tensor, log_counts: Tensor | None) -> Tensor:
+    """Return the ``(b, n)`` share of each candidate in its query's typical one.
+
+    :param log_counts: ``log(1 + n)`` of how often each answers the relation. Beside all entities alike, any answer
+        would be explained first by being of the right kind.
+    """
     competes = ~queries.known & scores.isfinite()
     competes |= ~competes.any(dim=1, keepdim=True)
-    return competes / competes.sum(dim=1, keepdim=True)
+    weights = competes * (1 if log_counts is None else log_counts.expm1() + 1 / scores.shape[1])
+    return weights / weights.sum(dim=1, keepdim=True)
 
 
 def mean_of(feature: Tensor, shares: Tensor) -> Tensor:
