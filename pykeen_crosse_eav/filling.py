@@ -110,7 +110,7 @@ def _reasons(filled: Filled, labels: Labels) -> np.ndarray:
         graph = answerer.scorer.graph
         newcomers = ids[ids >= labels.schema.num_entities].tolist()
         names = dict.fromkeys(newcomers, THIS_ROW if graph.has_guests else "a new row")
-        briefs = Reasoner(answerer.scorer, answerer.calibration, labels, names).briefs(answers.triples[own], TAIL, True)
+        briefs = Reasoner(answerer, labels, names).briefs(answers.triples[own], TAIL, True)
         for place, (reason, other, probability) in zip(own.tolist(), briefs, strict=True):
             is_named = other is not None and other < labels.schema.num_entities
             texts[place] = reason, f"{labels.entities.labels[other]} ({probability:.2f})" if is_named else ""
@@ -190,7 +190,9 @@ def find_fills(
         own = _fills(filled[relation], distinct.copies[~is_closed], body[~is_closed], place, labels, request.why)
         rejected: set[int] = set()
         if request.decisions:
-            own, rejected = as_decided(own, rows, row_names(), name, request.decisions, set(body[is_closed].tolist()))
+            closed_here = set(body[is_closed].tolist())
+            is_single = answerer.answerer.scorer.is_single(relation)
+            own, rejected = as_decided(own, rows, row_names(), name, request.decisions, closed_here, is_single)
         offers += own
         if name in rows.references:
             own = fills_of_cells(own, rows.table, rows.references[name], rows.readings[name], written)

@@ -237,12 +237,12 @@ class Predictor:
 
     @functools.cached_property
     def _explainer(self) -> Explainer:
-        return Explainer(self.answerer, self.reasoner, self.labels)
+        return Explainer(self.reasoner, self.labels)
 
     @functools.cached_property
     def reasoner(self) -> Reasoner:
         """Gives the reasons for answers, by id."""
-        return Reasoner(self._scorer, self.calibration, self.labels)
+        return Reasoner(self.answerer, self.labels)
 
     @functools.cached_property
     def _doubter(self) -> Doubter:
@@ -378,12 +378,13 @@ class Predictor:
         request = Request(wanted, bars, append, why or sheet is not None, self.decisions)
         answerer = RowAnswerer(self.answerer, self.applicability, fold)
         found = find_fills(table, self.labels, answerer, request, database, **reading)
-        if sheet is None:
+        if sheet is not None:
+            doubts = self.doubts(MAX_DOUBTS, relations=list(found.tallies), why=True)
+            reviewer = Reviewer(found.rows, self.labels, self.labels.frame(self._true_facts))
+            found.account.append(reviewer.write(found.offers, doubts, sheet))
+        if why:
             return found
-        doubts = self.doubts(MAX_DOUBTS, relations=list(found.tallies), why=True)
-        reviewer = Reviewer(found.rows, self.labels, self.labels.frame(self._true_facts))
-        found.account.append(reviewer.write(found.offers, doubts, sheet))
-        return found if why else found._replace(fills=[dataclasses.replace(fill, why="") for fill in found.fills])
+        return found._replace(fills=[dataclasses.replace(fill, why="") if fill.why else fill for fill in found.fills])
 
     def fill_table(
         self,
@@ -528,7 +529,7 @@ class Predictor:
         :param reading: ``separator``, ``encoding``, ``worksheet`` or ``header``, as for ``read_dataset``.
         """
         _require_reading_options(reading)
-        change, account = change_of_table(table, self.labels, self._true_facts, whole, **reading)
+        change, account = change_of_table(table, self.labels, self._true_facts, whole, self.decisions, **reading)
         if not quiet:
             print(printable(str(account)), file=sys.stderr)
         return self._changed(change)

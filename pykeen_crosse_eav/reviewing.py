@@ -44,12 +44,19 @@ def fingerprints(rows: Rows) -> list[str]:
 
 
 def as_decided(
-    fills: list[Fill], rows: Rows, names: Sequence[str], relation: str, decisions: Decisions, closed: Collection[int]
+    fills: list[Fill],
+    rows: Rows,
+    names: Sequence[str],
+    relation: str,
+    decisions: Decisions,
+    closed: Collection[int],
+    is_single: bool,
 ) -> tuple[list[Fill], set[int]]:
-    """Drop a column's rejected fills, and put the values that were accepted or typed in place of all others.
+    """Drop a column's rejected fills, and add the values that were accepted or typed.
 
     :param names: what each row is known by.
     :param closed: the sheet's rows whose cell cannot be written.
+    :param is_single: whether such a value leaves no room for another.
     :returns: the fills, and the sheet's rows that lost one.
     """
     rejected = set()
@@ -62,7 +69,8 @@ def as_decided(
             elif not cell and row not in closed:
                 fill = Fill(row, rows.places[relation], own.tail, 1.0, number=own.number, why=_SETTLED)
                 settled.setdefault(row, []).append(fill)
-    kept = [fill for fill in fills if (fill.row, fill.label) not in rejected and fill.row not in settled]
+    decided = rejected | {(fill.row, fill.label) for own in settled.values() for fill in own}
+    kept = [fill for fill in fills if (fill.row, fill.label) not in decided and not (is_single and fill.row in settled)]
     lost = {fill.row for fill in fills if (fill.row, fill.label) in rejected}
     return kept + [fill for own in settled.values() for fill in own], lost
 

@@ -102,3 +102,11 @@ def test_the_command_trains_on_several_files_with_no_home_folder_to_write_to(tmp
     assert "Targets: track.genre_id" in done.stderr
     assert "atplotlib" not in done.stderr
     assert "track.speed" not in eav.load(tmp_path / "model").attributes
+
+
+def test_a_review_corrects_a_foreign_key_as_its_cells_spell_it(loaded, database, tmp_path):
+    loaded.fill_table("track", database=database, review=tmp_path / "review.csv", quiet=True)
+    sheet = pd.read_csv(tmp_path / "review.csv", dtype=str).query("row == 'track/7'").assign(decision="3")
+    reviewed = loaded.with_review(sheet, quiet=True)
+    assert reviewed.fill_table("track", database=database, quiet=True)["genre_id"][6] == 3
+    assert "3" not in reviewed.predict("track/14", "track.genre_id")["tail"].tolist()

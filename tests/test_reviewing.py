@@ -175,3 +175,11 @@ def test_a_slip_in_a_decision_changes_nothing(model, table, tmp_path):
         model.with_review(sheet_of(tmp_path / "review.xlsx").assign(value="7", decision="accept"))
     with pytest.raises(InputError, match="is no review sheet"):
         model.with_review(table)
+
+
+def test_a_table_that_is_still_blank_does_not_undo_a_review(model, table, tmp_path):
+    model.fill_table(table[:9], relations="team", review=tmp_path / "review.xlsx", quiet=True)
+    decide(tmp_path / "review.xlsx", {"D2": "new: green"})
+    updated = model.with_review(tmp_path / "review.xlsx", quiet=True).with_table(table[:9], quiet=True)
+    assert ("p0", "team", "green") in labelled(updated.training)
+    assert updated.fill_table(table[:9], quiet=True)["predicted"][0] == "team: green (1.00)"

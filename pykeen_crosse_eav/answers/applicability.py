@@ -34,7 +34,8 @@ class Verdict(enum.IntEnum):
     NO_EVIDENCE = 5
     CLOSED = 6
     UNTESTED = 7
-    REJECTED = 8
+    IMPRECISE = 8
+    REJECTED = 9
 
 
 class Profiles(NamedTuple):

@@ -47,4 +47,5 @@ class Bars:
         count, record = self._records.get(str(relation), (0, []))
         if are_too_few(count, self.precision):
             return Bar(math.inf, Verdict.UNTESTED)
-        return Bar(max(self._least, least_probability(record, self.precision)))
+        least = least_probability(record, self.precision)
+        return Bar(max(self._least, least), Verdict.UNSURE if least <= 1 else Verdict.IMPRECISE)

@@ -58,11 +58,14 @@ class Answerer:
         self.schema = scorer.schema
         self._rejected = None if rejected is None or not len(rejected) else HeldOut(scorer.graph, rejected)
 
+    def with_rejected(self, barred: Tensor, queries: Tensor, column: int, candidates: Tensor) -> Tensor:
+        """Return ``(b, n)`` flags on some queries' candidates, and on those that are never offered."""
+        return barred if self._rejected is None else barred | self._rejected.flags(queries, column, candidates)
+
     def _best(self, scored: Scored, k: int, among: Tensor | None, with_known: bool, further: bool = False) -> Answers:
         curve, scores = self.calibration.curve(scored), scored.scores
         barred = scored.known & (not with_known)
-        if self._rejected is not None:
-            barred = barred | self._rejected.flags(scored.queries, scored.column, scored.candidates)
+        barred = self.with_rejected(barred, scored.queries, scored.column, scored.candidates)
         if among is not None:
             barred = barred | ~torch.isin(scored.candidates, among)
         scores, places = scores.masked_fill(barred, -torch.inf).topk(min(k, scores.shape[1]), dim=1)

@@ -15,6 +15,7 @@ REASONS = {
     Verdict.NO_EVIDENCE: "nothing else is known of them",
     Verdict.CLOSED: "the cell is a formula, part of a merged one or of the index",
     Verdict.UNTESTED: "too few gaps were held out to tell that precision",
+    Verdict.IMPRECISE: "its held-out gaps were not filled that precisely, at any probability",
     Verdict.REJECTED: "a review rejected the value",
 }
 

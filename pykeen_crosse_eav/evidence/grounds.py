@@ -160,9 +160,11 @@ def _tell_words(case: Case, column: str, places: np.ndarray, effects: np.ndarray
     sign = np.sign(effects[places].sum())
     places = places[(sign * counts.excess[places] > 0) & (sign * effects[places] > 0)]
     # The best of many words passes a test that is meant for one, so the bar rises with their number.
-    if not counts.are_telling_among(len(words))[places].any():
+    places = places[counts.are_telling_among(len(words))[places]]
+    if not len(places):
         return None
-    places = places[counts.are_telling[places]]
+    is_whole = np.array([case.graph.traits.vocabulary[word][1][0] != "-" for word in words[places]])
+    places = places[is_whole] if is_whole.any() else places  # An ending mostly repeats what its word says.
     places = places[np.argsort(-sign * counts.excess[places], kind="stable")[:NAMED]]
     spelt = [_spelt(case.graph.traits.vocabulary[word][1]) for word in words[places]]
     hits, trials = int(counts.hits[places[0]]), int(counts.trials[places[0]])
@@ -170,8 +172,8 @@ def _tell_words(case: Case, column: str, places: np.ndarray, effects: np.ndarray
     text += f", and {_outcome(case, case.edge, hits, trials, counts.usual)}"
     if len(spelt) > 1:
         text += f"; {listed(spelt[1:])} {'point' if len(spelt) > 2 else 'points'} the same way"
-    witnesses = np.concatenate([case.holders.with_word(word) for word in words[places]])
-    witnesses = list(dict.fromkeys(witnesses[are_in(witnesses, case.others)].tolist()))[:MAX_FACTS]
+    sharing = np.concatenate([case.holders.with_word(word) for word in words[places]])
+    witnesses = list(dict.fromkeys(sharing[are_in(sharing, case.others)].tolist()))[:MAX_FACTS]
     edges = [(witness, label, end) for witness in witnesses] if sign > 0 else []
     return Telling("words", case.naming.labels.name(column), text, edges, hits, trials)
 

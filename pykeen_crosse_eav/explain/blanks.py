@@ -26,7 +26,7 @@ def _against(applicability: Applicability, naming: Naming, entity: int, relation
     if not found:
         return ""
     usual = len(applicability.roles.holders_of(relation)) / len(np.unique(starts))
-    counts = Counts(*np.array([own[:2] for own in found]).T, usual)
+    counts = Counts(np.array([own[0] for own in found]), np.array([own[1] for own in found]), usual)
     if counts.excess.min() >= 0:
         return ""
     hits, trials, likes, label, end = found[int(np.argmax(counts.strength * (counts.excess < 0)))]

@@ -10,7 +10,6 @@ import torch
 
 from ..answers.applicability import Applicability
 from ..answers.bars import Bar
-from ..answers.completion import Answerer
 from ..answers.doubts.doubter import Doubter
 from ..errors import InputError
 from ..graph.queries import HEAD, RELATION, TAIL
@@ -30,8 +29,8 @@ ASKED = ("head", "relation", "tail")
 class Explainer:
     """Explains facts by id."""
 
-    def __init__(self, answerer: Answerer, reasoner: Reasoner, labels: Labels) -> None:
-        self.answerer = answerer
+    def __init__(self, reasoner: Reasoner, labels: Labels) -> None:
+        self.answerer = reasoner.answerer
         self.reasoner = reasoner
         self.labels = labels
         self.finder = Finder(embedding_of(reasoner.scorer.model), reasoner.graph, labels)
@@ -108,6 +107,8 @@ class Explainer:
         instead = self.labels.values_of(relation).find(self.labels.tail_label(relation, reason.instead))
         fields = {"asked": ASKED[TAIL], "score": score, "probability": float(scipy.special.expit(score))}
         verdict = f"{label} may well be {reason.instead}: {reason}."
+        if score > 0:
+            verdict = f"{label} is more likely right than wrong. If it is wrong, it may be {reason.instead}."
         runner_up = (
             None if instead is None else self._of(self._as_answer((head, relation, instead), TAIL)[0], TAIL, limits)
         )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..answers.completion import Answerer
 from ..evidence.cases import Case, Naming
 from ..evidence.descriptions import host_of
 from ..evidence.embedding import EmbeddingScore
@@ -16,10 +17,9 @@ from ..graph.graph import Graph
 from ..graph.holders import Edges, Holders
 from ..graph.queries import HEAD, RELATION, TAIL, Queries, batches_of
 from ..labels import Labels
-from ..ranking.calibration import Calibration
 from ..ranking.model import RankedModel
 from ..ranking.ranker import Ranker
-from ..ranking.scoring import Scored, Scorer
+from ..ranking.scoring import Scored
 from .parts import Causes, Part, closing_parts, summary_of
 
 _HOLDERS: weakref.WeakKeyDictionary[Graph, Holders] = weakref.WeakKeyDictionary()
@@ -66,15 +66,13 @@ class _Pending(NamedTuple):
 
 
 class Reasoner:
-    """Explains the answers of one scorer, by id."""
+    """Explains the answers of one answerer, by id."""
 
-    def __init__(
-        self, scorer: Scorer, calibration: Calibration, labels: Labels, rows: Mapping[int, str] | None = None
-    ) -> None:
+    def __init__(self, answerer: Answerer, labels: Labels, rows: Mapping[int, str] | None = None) -> None:
         """``rows`` has the labels of the ids that stand for a table's new rows."""
-        self.scorer = scorer
-        self.calibration = calibration
-        self.graph = scorer.graph
+        self.answerer = answerer
+        self.scorer = answerer.scorer
+        self.graph = answerer.scorer.graph
         self.naming = Naming(labels, self.graph, rows or {})
 
     @functools.cached_property
@@ -114,7 +112,7 @@ class Reasoner:
         for single in is_single.unique().tolist():
             rows = (is_single == single).nonzero()[:, 0]
             scored = Scored.of(queries, scores, single).take(rows)
-            probabilities[rows] = self.calibration.curve(scored).probabilities(scored, places[rows], further)
+            probabilities[rows] = self.answerer.calibration.curve(scored).probabilities(scored, places[rows], further)
         return probabilities
 
     def _in_batch(self, queries: Queries, further: bool) -> Iterator[tuple[int, _Pending, _Pending | None]]:
@@ -122,7 +120,8 @@ class Reasoner:
         own = torch.searchsorted(queries.candidates, asked).clamp_max(len(queries.candidates) - 1).unsqueeze(1)
         scores, take_apart = self._ranker.dissect(queries)
         scores = self.scorer.finished(scores)
-        others = scores.masked_fill(queries.known, -torch.inf).scatter_(1, own, -torch.inf)
+        barred = self.answerer.with_rejected(queries.known, queries.triples, queries.column, queries.candidates)
+        others = scores.masked_fill(barred, -torch.inf).scatter_(1, own, -torch.inf)
         best, other = others.max(dim=1, keepdim=True)
         places = torch.cat([own, other], dim=1)
         terms = take_apart(places)

@@ -122,8 +122,9 @@ class Holders:
         return self._by_word.indices[self._by_word.indptr[word] : self._by_word.indptr[word + 1]]
 
     def _count(self, label: int, end: int | None, of_words: bool) -> tuple[np.ndarray, np.ndarray]:
-        lists = (self._words.indptr, self._words.indices) if of_words else (self.edges.firsts, self.edges.tokens)
-        items, counts = np.unique(gathered(*lists, self.of(label, end)), return_counts=True)
+        offsets = self._words.indptr if of_words else self.edges.firsts
+        held = self._words.indices if of_words else self.edges.tokens
+        items, counts = np.unique(gathered(offsets, held, self.of(label, end)), return_counts=True)
         return np.append(items, np.iinfo(np.int64).max), np.append(counts, 0)
 
     def _among(self, items: np.ndarray, owner: int, label: int, end: int | None, of_words: bool) -> np.ndarray:
@@ -142,5 +143,5 @@ class Holders:
     def counts(self, items: np.ndarray, owner: int, label: int, end: int, of_words: bool = False) -> Counts:
         """Count the rules that lead from some tokens or words of a node to an answer. The node itself is left out."""
         hits, trials = self.base_rate(owner, label, end)
-        among = (self._among(items, owner, label, own, of_words) for own in (end, None))
-        return Counts(*among, hits / max(1, trials))
+        with_answer, with_any = (self._among(items, owner, label, own, of_words) for own in (end, None))
+        return Counts(with_answer, with_any, hits / max(1, trials))

@@ -77,8 +77,9 @@ def chain_between(index: PathIndex, start: int, end: int) -> list[Edge]:
     pairs = [(first, last) for first in _first_steps(index, start, end) for last in _first_steps(index, end, start)]
     starts = [first[0][2] if first else start for first, _ in pairs]
     ends = [last[0][2] if last else end for _, last in pairs]
-    patterns, middles, _ = index.between(torch.tensor(starts), torch.tensor(ends), _CHAIN_STEPS)
-    rows, middles = patterns.rows().numpy(), middles.numpy()
+    found = index.between(torch.tensor(starts), torch.tensor(ends), _CHAIN_STEPS)
+    rows = found.patterns.rows().numpy()
+    middles = found.middles.numpy()
     places = np.flatnonzero((middles >= 0) & (middles != start) & (middles != end))
     if not len(places):
         return []
@@ -86,5 +87,5 @@ def chain_between(index: PathIndex, start: int, end: int) -> list[Edge]:
     best = places[np.lexsort((index.degrees.numpy()[middles[places]], lengths))[0]]
     row = rows[best]
     first, last = pairs[row]
-    inner = edges_along(index, int(patterns.items[best]), starts[row], int(middles[best]), ends[row])
+    inner = edges_along(index, int(found.patterns.items[best]), starts[row], int(middles[best]), ends[row])
     return [*first, *inner, *((to, label ^ 1, source) for source, label, to in last)]

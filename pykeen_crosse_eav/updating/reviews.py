@@ -10,6 +10,7 @@ from torch import Tensor
 from ..answers.decisions import Decision
 from ..errors import InputError, unknown_name
 from ..io.account import Account, spelling_key
+from ..io.linked.structure import row_label
 from ..io.review_sheet import ACCEPT, NEW, REJECT, Entry
 from ..labels import Labels
 from ..ranking.assembly import are_among
@@ -24,10 +25,15 @@ class Review(NamedTuple):
     account: Account
 
 
-def _correction(labels: Labels, relation: int, text: str) -> str:
+def _correction(labels: Labels, relation: int, text: str, offered: str) -> str:
     """Return a value that was typed. One that the model does not know must be marked, as it may be a slip."""
-    if spelling_key(text).startswith(NEW):
-        return text[len(NEW) :].strip()
+    is_new = spelling_key(text).startswith(NEW)
+    text = text[len(NEW) :].strip() if is_new else text
+    for table in labels.declaration.tables:  # A foreign key may be typed as its cells spell it.
+        if offered.startswith(prefix := row_label(table, "")) and not text.startswith(prefix):
+            text = prefix + text
+    if is_new:
+        return text
     values = labels.values_of(relation)
     if not math.isnan(labels.number_of(relation, text)):
         return text
@@ -49,7 +55,7 @@ def _verdicts(entry: Entry, labels: Labels, relation: int) -> tuple[str, list[tu
         return "accepted", [*((text, False) for text in now), (entry.value, True)]
     is_one = labels.values_of(relation).find(entry.decision) is not None
     typed = [entry.decision] if is_one else [text.strip() for text in entry.decision.split(";") if text.strip()]
-    right = [(_correction(labels, relation, text), True) for text in typed]
+    right = [(_correction(labels, relation, text, entry.value), True) for text in typed]
     return "corrected", [*((text, False) for text in (*now, entry.value)), *right]
 
 

@@ -11,6 +11,7 @@ import scipy.optimize
 import torch
 from torch import Tensor
 
+from ..answers.decisions import Decisions
 from ..errors import InputError
 from ..graph.queries import HEAD, RELATION
 from ..graph.traits import ids_of
@@ -69,6 +70,18 @@ def _cells(rows: Rows, heads: list[str | None]) -> pd.DataFrame:
     return pd.DataFrame(facts, columns=["head", "relation", "tail", "number"]).astype({"number": float})
 
 
+def _settled(rows: Rows, heads: list[str | None], decisions: Decisions) -> pd.DataFrame:
+    """Return, as :func:`_cells` does, the values that reviews have given to cells which are blank."""
+    places = {head: place for place, head in enumerate(heads) if head is not None}
+    facts = [
+        (own.head, own.relation, own.tail, own.number)
+        for own in decisions.all
+        if own.is_right and own.head in places and own.relation in rows.values
+        if not rows.values[own.relation][places[own.head]]
+    ]
+    return pd.DataFrame(facts, columns=["head", "relation", "tail", "number"]).astype({"number": float})
+
+
 def _has_other_number(cells: pd.DataFrame, known: pd.DataFrame) -> Tensor:
     """Flag the facts whose exact number is none of the known ones of their cell, nor the mean of those."""
     cell = ["head", "relation"]
@@ -102,16 +115,17 @@ def _require_same_order(is_changed: Tensor) -> None:
 
 
 def change_of_table(
-    source: Source, labels: Labels, true: Tensor, whole: bool, **reading: Any
+    source: Source, labels: Labels, true: Tensor, whole: bool, decisions: Decisions, **reading: Any
 ) -> tuple[Change, Account]:
     """Compare a table with the ``(n, 3)`` facts that a model knows or has held out.
 
     :param whole: whether the rows that it lacks are retracted.
+    :param decisions: those of reviews. A cell that one has settled is no blank.
     """
     rows = read_rows(source, labels.declaration, labels.relations.ids, entities=labels.entities.ids, **reading)
     heads = _heads(rows, whole)
     _part_namesakes(rows, heads, labels, true)
-    cells = _cells(rows, heads)
+    cells = pd.concat([_cells(rows, heads), _settled(rows, heads, decisions)], ignore_index=True)
     named = [head for head in heads if head is not None]
     facts, newcomers = labels.extended_triples(cells.iloc[:, :3].itertuples(index=False), named)
     ids = {**labels.entities.ids, **newcomers}

@@ -40,7 +40,7 @@ class Ground:
         """Say it in one clause."""
         names = " and ".join(self.relations)
         if self.rows is None:
-            return f"by {names} it should be about {instead}"
+            return f"{instead} fits its {names} better"
         alike = f"{counted(self.rows, 'other row')} with {'a similar' if self.is_loose else 'this'} {names}"
         if self.with_instead > self.with_tail:
             return f"{self.with_instead:,} of {alike} {'has' if self.with_instead == 1 else 'have'} {instead}"

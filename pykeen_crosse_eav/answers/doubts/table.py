@@ -1,5 +1,6 @@
 """Judge all cells of a table together: share the blame within each row, and estimate the rates of errors."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,8 @@ _ROUNDS = 3
 
 #: A typical cell is the median of about so many.
 _MEDIAN_SAMPLE = 1000
+#: Where other columns decide a cell, its odds of being wrong round to 0.
+_LEAST_ODDS = 1e-9
 
 
 class Judged(NamedTuple):
@@ -44,7 +47,7 @@ class Judged(NamedTuple):
     def typical_score(self) -> float:
         """The median log-odds that a cell is right."""
         odds = self.judgement.odds
-        return -float(np.log(np.median(odds[:: 1 + len(odds) // _MEDIAN_SAMPLE])))
+        return -math.log(max(_LEAST_ODDS, float(np.median(odds[:: 1 + len(odds) // _MEDIAN_SAMPLE]))))
 
 
 def _reads(judged: Judged, other: int) -> np.ndarray:
