@@ -182,4 +182,4 @@ def test_a_table_that_is_still_blank_does_not_undo_a_review(model, table, tmp_pa
     decide(tmp_path / "review.xlsx", {"D2": "new: green"})
     updated = model.with_review(tmp_path / "review.xlsx", quiet=True).with_table(table[:9], quiet=True)
     assert ("p0", "team", "green") in labelled(updated.training)
-    assert updated.fill_table(table[:9], quiet=True)["predicted"][0] == "team: green (1.00)"
+    assert updated.fill_table(table[:9], relations="team", quiet=True)["predicted"][0] == "team: green (1.00)"

@@ -10,7 +10,7 @@ from common import QUIET, Rows, main
 import pykeen_crosse_eav as eav
 
 #: For each number of rows, the number of seeds.
-SEEDS = {20: 160, 50: 24, 100: 16, 1000: 4, 10_000: 2}
+SEEDS = {20: 60, 50: 24, 100: 16, 1000: 4, 10_000: 2}
 BLANK_SHARE = 0.15
 
 

@@ -162,7 +162,7 @@ def _of_peer(load: Callable[[], Task], peer: Callable[..., np.ndarray]) -> list[
     start = time.perf_counter()
     rows = []
     for target, hidden in task.truth.groupby("column"):
-        counter = CountVectorizer(analyzer=list, binary=True, max_features=_MAX_CLASSES)
+        counter = CountVectorizer(analyzer=list, binary=True, min_df=2, max_features=_MAX_CLASSES)
         known = scipy.sparse.csr_array(counter.fit_transform(task.values(target, cell) for cell in task.table[target]))
         answers = counter.get_feature_names_out()[peer(task, target, known)]
         right = _accuracy(task, hidden, answers[task.table.index.get_indexer(hidden["key"])])

@@ -26,6 +26,10 @@ _TOP = 3
 #: Before any fact is seen, this much noise is expected, as firmly as so many facts would show it.
 _USUAL_NOISE = 0.03
 _NOISE_PRIOR_FACTS = 20
+#: The folds of a tiny table share most of their rows, so a chance pattern holds in all of them, and not in the gaps. With
+#: so few held-out values, the noise is taken to be at least this. That falls with the square of their number.
+_FEW_FACTS = 70
+_NOISE_OF_FEW = 0.11
 #: The precision of fills is measured on at most so many gaps of each task, and so many answers to each.
 _MAX_GAPS = {VALUE_TASK: 20_000, LINK_TASK: 2000}
 _FILLS_PER_GAP = 10
@@ -114,9 +118,12 @@ def _softmax_curves(trials: Sequence[Trial]) -> dict[str, Curve]:
         usual = Curve(noise=_USUAL_NOISE if kind.endswith("single") else 0.0)
         sharpness, noise = _fit_softmax([own for parts in by_relation.values() for own in parts], usual)
         curve = curves[kind] = Curve(sharpness, noise=noise)
+        count = sum(len(own) for parts in by_relation.values() for own in parts)
+        least_noise = _NOISE_OF_FEW * (_FEW_FACTS / max(count, _FEW_FACTS)) ** 2 if usual.noise else 0.0
         for relation in filter(None, by_relation):
-            fitted = _fit_softmax(by_relation[relation], curve)
-            curve.sharpness_by_relation[relation], curve.noise_by_relation[relation] = fitted
+            sharpness, noise = _fit_softmax(by_relation[relation], curve)
+            curve.sharpness_by_relation[relation] = sharpness
+            curve.noise_by_relation[relation] = max(noise, least_noise)
     return curves
 
 
