@@ -26,8 +26,8 @@ _TOP = 3
 #: Before any fact is seen, this much noise is expected, as firmly as so many facts would show it.
 _USUAL_NOISE = 0.03
 _NOISE_PRIOR_FACTS = 20
-#: The folds of a tiny table share most of their rows, so a chance pattern holds in all of them, and not in the gaps. With
-#: so few held-out values, the noise is taken to be at least this. That falls with the square of their number.
+#: The folds of a tiny table share most of their rows, so a chance pattern holds in all of them, and not in the gaps.
+#: With so few held-out values, the noise is at least this. That falls with the square of their number.
 _FEW_FACTS = 70
 _NOISE_OF_FEW = 0.11
 #: The precision of fills is measured on at most so many gaps of each task, and so many answers to each.
