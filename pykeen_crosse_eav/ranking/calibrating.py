@@ -143,7 +143,7 @@ def _asked_examples(trial: Trial, curves: dict[str, Curve]) -> Iterator[tuple[st
             is_cell = ~scored.known.any(dim=1, keepdim=True) & (scored.kind == "value")
             targets = torch.where(_is_answer(scored), 1, torch.where(is_cell, 1, trial.stands_for) * held_out)
             # Such a cell is one query, though each of its values asks it. A long list is the easier one to hit.
-            weights = torch.where(is_cell, 1 / held_out.sum(dim=1, keepdim=True), 1)
+            weights = torch.where(is_cell, 1 / held_out.sum(dim=1, keepdim=True).clamp_min(1), 1)
             attribute = relation_of(scored) if scored.kind == "value" else ""
             yield kind, attribute, _best_examples(scored, curves[kind], targets, weights)
 
