@@ -165,7 +165,8 @@ def _with_validation(dataset: Dataset, seed: int) -> Dataset:
 
 def _further_folds(dataset: Dataset, recipe: Mapping[str, Any], seed: int) -> list[Fold]:
     """Train more embeddings on parts of a small graph, to have more facts that a model has not seen."""
-    training, validation = dataset.training, dataset.validation
+    training = dataset.training
+    validation = dataset.validation
     size = training.num_triples // _FOLDS
     if validation is None or not size or training.num_triples > _MAX_FACTS_FOR_FOLDS:
         return []

@@ -33,7 +33,10 @@ class Vocabulary:
     """Labels of one kind. A label is found as written, or else by a spelling or a display name that only it has."""
 
     def __init__(self, kind: str, ids: Mapping[str, int], names: Mapping[str, str], aliases: Mapping[str, str]) -> None:
-        self.kind, self.ids, self.names, self.aliases = kind, ids, names, aliases
+        self.kind = kind
+        self.ids = ids
+        self.names = names
+        self.aliases = aliases
         self.labels = np.empty(max(ids.values(), default=-1) + 1, dtype=object)
         self.labels[list(ids.values())] = list(ids)
 
@@ -67,7 +70,8 @@ class Labels:
     """The labels of a graph's entities, values and relations."""
 
     def __init__(self, training: CoreTriplesFactory, schema: Schema) -> None:
-        self.declaration, self.schema = Declaration.of_factory(training), schema
+        self.declaration = Declaration.of_factory(training)
+        self.schema = schema
         entity_ids, relation_ids = label_maps(training)
         self.entities = Vocabulary("entity", entity_ids, self.declaration.names, self.declaration.aliases)
         self.relations = Vocabulary("relation", relation_ids, self.declaration.names, {})
@@ -136,7 +140,8 @@ class Labels:
         for head, relation, tail in facts:
             r = self.relations.id_of(relation)
             label = self.tail_label(r, tail)
-            h, t = self.entities.find(head), self.values_of(r).find(label)
+            h = self.entities.find(head)
+            t = self.values_of(r).find(label)
             # A held-out fact may have a value that is outside the domain.
             rows.append((-1 if h is None else h, r, self.entities.ids.get(label, -1) if t is None else t))
         return torch.tensor(rows, dtype=torch.long).view(-1, 3)
@@ -198,7 +203,8 @@ class Labels:
 
     def facts(self, triples: Tensor) -> list[Fact]:
         """Return the labels of ``(n, 3)`` ids."""
-        entities, relations = self.entities.labels, self.relations.labels
+        entities = self.entities.labels
+        relations = self.relations.labels
         return [Fact(entities[head], relations[relation], entities[tail]) for head, relation, tail in triples.tolist()]
 
     def with_names(self, frame: pd.DataFrame) -> pd.DataFrame:

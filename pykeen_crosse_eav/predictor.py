@@ -182,7 +182,8 @@ class Predictor:
         :param config: the arguments of ``pipeline`` that say how to measure. None keeps the result's metrics.
         :param further: other embeddings, whose held-out facts add to a small validation part.
         """
-        embedding, known = embedding_of(result.model), result.training.mapped_triples
+        embedding = embedding_of(result.model)
+        known = result.training.mapped_triples
         validation, testing = (known[:0] if part is None else part.mapped_triples for part in parts)
         knowledge = Knowledge(graph_of(result.model, result.training), embedding)
         fresh = unseen(validation, known)

@@ -52,7 +52,9 @@ def attribute_table(predictor: Predictor, results: EAVMetricResults, held_out: T
 
     :param held_out: the true facts outside training, which are filtered too.
     """
-    graph, schema, table = predictor.graph, predictor.graph.schema, results.by_attribute()
+    graph = predictor.graph
+    schema = predictor.graph.schema
+    table = results.by_attribute()
     size = f"{_PARTS[predictor.measured_on]} facts"
     if not len(table):
         return pd.DataFrame(columns=["attribute", size, "accuracy", "most frequent value"])
@@ -73,8 +75,10 @@ def attribute_table(predictor: Predictor, results: EAVMetricResults, held_out: T
 
 def reliability(predictor: Predictor, asked: Tensor, held_out: Tensor, limit: int = 20_000) -> pd.DataFrame:
     """Ask the queries of ``(n, 3)`` facts. Bin the best answers by probability, with the share that are held out."""
-    schema, asked = predictor.graph.schema, asked[:: -(-len(asked) // limit) or 1]
-    is_link, frames = schema.attribute_of[asked[:, 1]] < 0, []
+    schema = predictor.graph.schema
+    asked = asked[:: -(-len(asked) // limit) or 1]
+    is_link = schema.attribute_of[asked[:, 1]] < 0
+    frames = []
     truths = AnswerIndex(held_out, TAIL, held_out[:, TAIL], schema.num_entities)
     for task, queries, column in (
         ("attribute", asked[~is_link], TAIL),
@@ -142,7 +146,8 @@ def _map(predictor: Predictor) -> str:
     """Plot the holders of the attribute with most facts, coloured by its commonest values."""
     from sklearn.manifold import TSNE
 
-    graph, labels = predictor.graph, predictor.labels
+    graph = predictor.graph
+    labels = predictor.labels
     facts = graph.triples[len(graph.links) :] if len(graph.facts) else graph.links
     relation = int(facts[:, 1].mode().values)
     frame = pd.DataFrame(facts[facts[:, 1] == relation].numpy()).drop_duplicates(0)
@@ -152,7 +157,8 @@ def _map(predictor: Predictor) -> str:
     vectors = Embeddings(predictor.model).entities(relation, torch.tensor(frame[0].to_numpy())).numpy()
     points = TSNE(perplexity=min(30, len(frame) / 4), max_iter=500, random_state=0).fit_transform(vectors)
     figure, axes = _figure(height=5.5)
-    name, common = labels.relations.labels[relation], frame[2].value_counts().index[:10]
+    name = labels.relations.labels[relation]
+    common = frame[2].value_counts().index[:10]
     axes.scatter(*points[~frame[2].isin(common)].T, s=12, color="lightgrey")
     dots = [axes.scatter(*points[frame[2] == value].T, s=14) for value in common]
     texts = [printable(labels.name(labels.entities.labels[value], name))[:30] for value in common]
@@ -242,10 +248,12 @@ class Report:
 
     def __init__(self, predictor: Predictor) -> None:
         predictor = predictor.measured or predictor
-        result, dataset = predictor.result, predictor.dataset
+        result = predictor.result
+        dataset = predictor.dataset
         if result is None or dataset is None or not isinstance(result.metric_results, EAVMetricResults):
             raise InputError("A report needs a predictor that fit() has just returned, measured by the EAV evaluator.")
-        self.predictor, self.dataset = predictor, dataset
+        self.predictor = predictor
+        self.dataset = dataset
         self.held_out = torch.cat([part.mapped_triples for part in (dataset.validation, dataset.testing) if part])
         self.headlines = headlines(result.metric_results)
         self.attributes = attribute_table(predictor, result.metric_results, self.held_out)

@@ -62,7 +62,8 @@ def as_decided(
     rejected = set()
     settled: dict[int, list[Fill]] = {}
     for place, name in enumerate(names):
-        row, cell = rows.table.body[place], rows.values[relation][place]
+        row = rows.table.body[place]
+        cell = rows.values[relation][place]
         for own in decisions.by_cell.get((name, relation), ()):
             if not own.is_right:
                 rejected.add((row, own.tail))
@@ -133,7 +134,8 @@ class Reviewer:
         places = {head: place for place, head in enumerate(self.heads)}
         found = []
         for doubt in doubts.to_dict("records"):
-            place, relation = places.get(doubt["head"]), doubt["relation"]
+            place = places.get(doubt["head"])
+            relation = doubt["relation"]
             if place is None or relation not in self.rows.values:
                 continue
             label = self.labels.tail_label(self.labels.relations.ids[relation], doubt["tail"])
@@ -147,7 +149,8 @@ class Reviewer:
 
     def write(self, fills: Sequence[Fill], doubts: pd.DataFrame, path: pathlib.Path) -> str:
         """Write a row for each fill and each doubt, the least sure first. Return a line for the account."""
-        of_fills, of_doubts = self._of_fills(fills), self._of_doubts(doubts[doubts["probability"] < _DOUBTED_BELOW])
+        of_fills = self._of_fills(fills)
+        of_doubts = self._of_doubts(doubts[doubts["probability"] < _DOUBTED_BELOW])
         frame = pd.DataFrame([*of_fills, *of_doubts], columns=list(COLUMNS))
         frame = frame.sort_values("probability", kind="stable").round({"probability": 3})
         write_review(frame.assign(decision=""), path)

@@ -39,7 +39,8 @@ from .ranking.ranker import Ranker
 from .ranking.scoring import single_valued
 from .traits import MIN_ROWS, NUMBER_COLUMNS, WORD_COLUMNS, Traits
 
-FORMAT, VERSION = "pykeen-crosse-eav", 2
+FORMAT = "pykeen-crosse-eav"
+VERSION = 2
 INDEX = "model.json"
 _TENSORS = re.compile(r"tensors-[0-9a-f]{16}\.safetensors")
 _WRITTEN = rf"(?:{_TENSORS.pattern}|{re.escape(INDEX)})"
@@ -97,7 +98,8 @@ def check_destination(folder: pathlib.Path, overwrite: bool) -> None:
 
 
 def _describe(stored: Stored) -> dict[str, Any]:
-    model, training = embedding_of(stored.model), stored.training
+    model = embedding_of(stored.model)
+    training = stored.training
     if not isinstance(model, QueryModel):
         raise InputError(
             f"Only this plugin's models can be saved so. For {type(model).__name__}, use save_to_directory."

@@ -90,7 +90,8 @@ def tune(
     require_counts(trials=trials)
     require(set(ranges or ()) <= set(_PARTS), "The keys of ranges", list(ranges or ()), f"among {_PARTS}")
     key = EAVMetricResults.key_from_string(metric)
-    metric, larger = ".".join(key), key.metric != "mr"
+    metric = ".".join(key)
+    larger = key.metric != "mr"
     dataset = load_dataset(dataset, kwargs)
     if dataset.validation is None:
         raise InputError("Tuning needs validation facts, and the dataset has none.")

@@ -51,7 +51,8 @@ def times() -> Rows:
     trained("FB24k")
     queries = load("FB24k").testing.triples[::40].tolist()
     yield from apart(_predictor_times, queries)
-    (head, relation, tail), model = queries[0], model_folder("FB24k")
+    (head, relation, tail) = queries[0]
+    model = model_folder("FB24k")
     for arguments in (
         ["--help"],
         ["demo"],

@@ -91,7 +91,8 @@ def _skewed(count: int, size: int, random: np.random.Generator) -> np.ndarray:
 
 def orders(size: int, random: np.random.Generator) -> pd.DataFrame:
     """Make a clean table with dependent columns, rare values, codes, numbers, dates, lists and noise."""
-    places, products = _skewed(size // 10, size, random), _skewed(size // 25, size, random)
+    places = _skewed(size // 10, size, random)
+    products = _skewed(size // 25, size, random)
     cities = random.integers(size // 30, size=size // 10)[places]
     kinds = random.integers(8, size=size // 25)[products]
     prices = np.round(random.lognormal(3, 1, size // 25), 2)[products]
@@ -120,7 +121,8 @@ def orders(size: int, random: np.random.Generator) -> pd.DataFrame:
 
 def typo(cell: str, column: pd.Series, random: np.random.Generator) -> str:
     """Delete, insert or replace a letter."""
-    place, letter = random.integers(len(cell)), random.choice(list(string.ascii_lowercase))
+    place = random.integers(len(cell))
+    letter = random.choice(list(string.ascii_lowercase))
     return cell[:place] + random.choice(["", letter, letter + cell[place]]) + cell[place + 1 :]
 
 

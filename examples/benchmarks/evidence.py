@@ -57,7 +57,8 @@ def sources() -> Rows:
 
 def unlinked() -> Rows:
     """FB15k-237's test facts, without the source that learns that no test pair is linked in training."""
-    dataset, predictor = load("FB15k-237"), trained("FB15k-237")
+    dataset = load("FB15k-237")
+    predictor = trained("FB15k-237")
     kept = [source for source in predictor.model.ranker.sources.values() if source.name != "linked"]
     ranker = _weighed_anew(predictor, kept, dataset.validation.mapped_triples, "link")
     yield {"Link MRR": figure(evaluate(RankedModel(ranker), dataset, tasks=["link"]), "link.mrr")}
@@ -100,7 +101,8 @@ def _best_threshold(judged: pd.DataFrame) -> float:
 
 def hard_negatives() -> Rows:
     """CoDEx-S's facts against its hard negatives, with a threshold for each relation from cross-fitted scores."""
-    dataset, predictor = load("CoDEx-S"), trained("CoDEx-S")
+    dataset = load("CoDEx-S")
+    predictor = trained("CoDEx-S")
     fold = Fold(predictor.model.ranker.knowledge, dataset.validation.mapped_triples, len(predictor.held_out))
     assembly = assemble([fold], chosen_sources(True), epochs_for(dataset.training.num_triples), seed=0)
     validation = _judged(assembly.cross_fitted, dataset.validation, "valid")

@@ -55,7 +55,8 @@ def _probabilities(predictor: eav.Predictor, facts: list[tuple[str, ...]]) -> li
 
 
 def _retracted(name: str) -> Row:
-    predictor, random = trained(name), np.random.default_rng(0)
+    predictor = trained(name)
+    random = np.random.default_rng(0)
     known = predictor.labels.frame(predictor.graph.triples)
     is_link = ~known["relation"].isin(predictor.attributes)
     cases = []
@@ -152,7 +153,8 @@ def planted_rules() -> Rows:
 
 def paper_method() -> Rows:
     """The CrossE paper's Recall and AvgSupport on FB15k-237. It also draws docs/analogies.svg."""
-    dataset, figure = load("FB15k-237"), Figure(figsize=(9, 3.2), layout="constrained")
+    dataset = load("FB15k-237")
+    figure = Figure(figsize=(9, 3.2), layout="constrained")
     recall, support = figure.subplots(1, 2)
     for name, preset, colour in (("CrossE", "crosse", "C0"), ("TransE", "krear-transe", "C1")):
         model = trained("FB15k-237", preset=preset)

@@ -26,7 +26,8 @@ def _facts_of(dataset: Any) -> pd.DataFrame:
 
 def _random_graph(shape: str) -> tuple[pd.DataFrame, list[str]]:
     """Return 200,000 facts about 50,000 entities, half of them links."""
-    random, size = np.random.default_rng(0), 100_000
+    random = np.random.default_rng(0)
+    size = 100_000
     heads, tails, holders = random.integers(50_000, size=(3, size))
     relations = random.integers(3000 if shape == "3,000 relations" else 10, size=size)
     values = np.arange(size) % (50_000 if shape == "50,000 values" else 50)
@@ -67,7 +68,8 @@ def time_calls(file: pathlib.Path, attributes: list[str], **fitting: Any) -> Row
     dataset = note("`read_dataset`", eav.read_dataset, file, attributes=attributes, split=(share, share), quiet=True)
     row = {"Entities and values": dataset.num_entities, "Facts": dataset.training.num_triples} | row
     predictor = note("`fit`, one epoch", eav.fit, dataset, epochs=1, stopper=None, **fitting, **QUIET)
-    row["The epoch, with its indexes"], row["GB, after `fit`"] = predictor.result.train_seconds, peak_gigabytes()
+    row["The epoch, with its indexes"] = predictor.result.train_seconds
+    row["GB, after `fit`"] = peak_gigabytes()
     note("`save`", predictor.save, file.with_name("model"))
     del predictor
     predictor = note("`load`", eav.load, file.with_name("model"))
@@ -87,10 +89,12 @@ def time_calls(file: pathlib.Path, attributes: list[str], **fitting: Any) -> Row
 
 def _slower_calls(file: pathlib.Path, attributes: list[str]) -> Row:
     predictor = eav.load(folder := file.with_name("model"))
-    model, training = predictor.model, predictor.training
+    model = predictor.model
+    training = predictor.training
     head, relation, tail = next(fact for fact in training.triples.tolist() if fact[1] not in attributes)
     predictor.predict(head, relation)
-    some, known = training.mapped_triples[:: max(1, training.num_triples // 200)][:200], training.mapped_triples
+    some = training.mapped_triples[:: max(1, training.num_triples // 200)][:200]
+    known = training.mapped_triples
     command = [pathlib.Path(sys.executable).with_name("crosse-eav"), "predict", folder, "--head", head, "--tail", tail]
     calls = {
         "`complete`": predictor.complete,
@@ -126,7 +130,8 @@ def shapes() -> Rows:
 
 def tuning() -> Rows:
     """A trial of ``hpo_pipeline`` with 20 epochs on a tiny graph, where fixed costs are all there is."""
-    dataset, training = eav.People(100), {"num_epochs": 20, "batch_size": 256}
+    dataset = eav.People(100)
+    training = {"num_epochs": 20, "batch_size": 256}
     for model, loop, evaluator in (("TransE", "sLCWA", None), ("KGEEAV", "sLCWA", None), ("KGEEAV", "EAV", "EAV")):
         options = {"model": model, "training_loop": loop, "evaluator": evaluator, "device": "cpu"}
         quiet = {"training_kwargs": training | {"use_tqdm": False}, "evaluation_kwargs": {"use_tqdm": False}}

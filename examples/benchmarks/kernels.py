@@ -21,7 +21,10 @@ from pykeen_crosse_eav.kernels.segments import Segments
 from pykeen_crosse_eav.kernels.softmax import SharedNegatives, shared_logsumexp
 from pykeen_crosse_eav.kernels.translations import compare_translations
 
-ENTITIES, RELATIONS, DIM, BATCH = 24_000, 673, 100, 8192
+ENTITIES = 24_000
+RELATIONS = 673
+DIM = 100
+BATCH = 8192
 ROW_BYTES = 4 * DIM
 
 
@@ -46,7 +49,9 @@ def _against(limit: str, unit: str, work: dict[str, tuple[float, Callable[[], An
 
 def arithmetic() -> Rows:
     """Two operations for each pair of numbers, beside the BLAS on a large square product."""
-    square, queries, table = torch.randn(2048, 2048), torch.randn(160, DIM), torch.randn(ENTITIES, DIM)
+    square = torch.randn(2048, 2048)
+    queries = torch.randn(160, DIM)
+    table = torch.randn(ENTITIES, DIM)
     graph, links = _links()
     work: dict[str, Any] = {"The BLAS": (2 * 2048**3, lambda: square @ square)}
     for measure in ("dot", "l2", "l1"):
@@ -54,8 +59,10 @@ def arithmetic() -> Rows:
             2 * 160 * ENTITIES * DIM,
             lambda measure=measure: compare_pairwise(Comparison(measure), queries, table),
         )
-    inputs, weights = torch.randn(BATCH, 3, DIM, requires_grad=True), torch.randn(987, DIM**2, requires_grad=True)
-    matrices, product = Matrices(weights, links[:, 1:2]), 2 * inputs.numel() * DIM
+    inputs = torch.randn(BATCH, 3, DIM, requires_grad=True)
+    weights = torch.randn(987, DIM**2, requires_grad=True)
+    matrices = Matrices(weights, links[:, 1:2])
+    product = 2 * inputs.numel() * DIM
     work["Grouped products"] = (product, lambda: project(inputs, matrices))
     work["Their two gradients"] = (2 * product, _backward(project(inputs, matrices)))
     wide, shared = (torch.randn(rows, 256, requires_grad=True) for rows in (BATCH, 1024))
@@ -71,12 +78,18 @@ def arithmetic() -> Rows:
 def traffic() -> Rows:
     """The bytes that a kernel must read and write, beside torch's copy of one table, which the last cache holds."""
     table, relations = (torch.randn(rows, DIM, requires_grad=True) for rows in (ENTITIES, RELATIONS))
-    spare, queries = torch.empty(ENTITIES, DIM), torch.randn(BATCH, DIM, requires_grad=True)
+    spare = torch.empty(ENTITIES, DIM)
+    queries = torch.randn(BATCH, DIM, requires_grad=True)
     ids = torch.randint(ENTITIES, (BATCH, 51))
-    triples, variants = ids[:, :3].clone(), [ids[:, 3:6].clone(), ids[:, 6:9] % RELATIONS, ids[:, 9:13].clone()]
+    triples = ids[:, :3].clone()
+    variants = [ids[:, 3:6].clone(), ids[:, 6:9] % RELATIONS, ids[:, 9:13].clone()]
     triples[:, 1] %= RELATIONS
-    state, scores, large = torch.rand(4, ENTITIES, DIM), torch.randn(160, ENTITIES), torch.ones(2, 2**27)
-    logits, lists, step = torch.randn(BATCH, 51), Segments.from_matrix(ids), AdamStep(0.01, 0.9, 0.999, 1e-8, 1)
+    state = torch.rand(4, ENTITIES, DIM)
+    scores = torch.randn(160, ENTITIES)
+    large = torch.ones(2, 2**27)
+    logits = torch.randn(BATCH, 51)
+    lists = Segments.from_matrix(ids)
+    step = AdamStep(0.01, 0.9, 0.999, 1e-8, 1)
 
     def ragged() -> torch.Tensor:
         return compare_ragged(Comparison("dot"), queries, table, lists)

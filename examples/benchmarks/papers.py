@@ -76,7 +76,8 @@ class MostFrequentValue(MarginalDistributionBaseline):
 def _fb24k_row(name: str, results: eav.EAVMetricResults, seconds: float | str = "") -> Row:
     row: Row = {"Model": name}
     for (column, metric), published in zip(FB24K_COLUMNS.items(), FB24K.get(name, [""] * 5), strict=True):
-        raw, filtered = figure(results, metric.replace(".", ".raw.")), figure(results, metric)
+        raw = figure(results, metric.replace(".", ".raw."))
+        filtered = figure(results, metric)
         row[column] = "" if raw == "–" else f"{raw} / {filtered}" + (f" ({published})" if published else "")
     return row | {"Training, s": seconds}
 
@@ -136,10 +137,14 @@ def crosse() -> Rows:
 
 def _spread_of_values(model: eav.KREAR | eav.KGEEAV) -> float:
     """Return the L1 distance between two values of one entity, as a share of that to a random one of the domain."""
-    facts, space, domains = model.graph.facts, model.attribute_space, model.schema.domains
+    facts = model.graph.facts
+    space = model.attribute_space
+    domains = model.schema.domains
     facts = facts.unique(dim=0)
     starts = (facts[1:, :2] == facts[:-1, :2]).all(dim=1).nonzero()[:, 0]
-    attributes, firsts, seconds = facts[starts, 1], facts[starts, 2], facts[starts + 1, 2]
+    attributes = facts[starts, 1]
+    firsts = facts[starts, 2]
+    seconds = facts[starts + 1, 2]
     draws = torch.rand(len(starts), generator=torch.Generator().manual_seed(0))
     others = domains.offsets[attributes] + (draws * domains.lengths[attributes]).long()
     vectors = space.values.weight.detach()[space.value_of_pair]

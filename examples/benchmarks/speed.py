@@ -49,7 +49,8 @@ class Stopwatch(TrainingCallback):
 
 def epoch_seconds(training: CoreTriplesFactory, config: dict[str, Any], rows: int | None = None) -> float:
     """Return the median epoch but for the first. One that is too slow is scaled up from its first steps."""
-    watch, config = Stopwatch(), dict(config)
+    watch = Stopwatch()
+    config = dict(config)
     config.pop("dataset_kwargs", None)
     config = merged(config, {"training_kwargs": {"num_epochs": EPOCHS, "callbacks": watch}})
     token = training.clone_and_exchange_triples(training.mapped_triples[:1], create_inverse_triples=False)
@@ -142,7 +143,8 @@ def _predict_seconds(model: Model, dataset: Any) -> float:
 
 def _without_work(model: Model) -> Model:
     """Return a model that hands out stored scores. The time that is left is PyKEEN's own."""
-    idle, scores = copy.copy(model), torch.randn(32, model.num_entities, device=model.device)
+    idle = copy.copy(model)
+    scores = torch.randn(32, model.num_entities, device=model.device)
     idle.predict = lambda hrt_batch, **_: scores[: len(hrt_batch)].clone()  # type: ignore[method-assign]
     return idle
 

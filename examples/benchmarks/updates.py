@@ -66,7 +66,8 @@ def speed() -> Rows:
 def further_facts() -> Rows:
     """The test MRR of a model as it is, and once it is given its validation facts."""
     for name in GRAPHS:
-        dataset, predictor = load(name), trained(name)
+        dataset = load(name)
+        predictor = trained(name)
         testing = dataset.testing.mapped_triples
         true = torch.cat([part.mapped_triples for part in dataset.factory_dict.values()])
         models = {"Before": predictor, "After": predictor.with_facts(dataset.validation.triples)}

@@ -63,13 +63,15 @@ class Answerer:
         return barred if self._rejected is None else barred | self._rejected.flags(queries, column, candidates)
 
     def _best(self, scored: Scored, k: int, among: Tensor | None, with_known: bool, further: bool = False) -> Answers:
-        curve, scores = self.calibration.curve(scored), scored.scores
+        curve = self.calibration.curve(scored)
+        scores = scored.scores
         barred = scored.known & (not with_known)
         barred = self.with_rejected(barred, scored.queries, scored.column, scored.candidates)
         if among is not None:
             barred = barred | ~torch.isin(scored.candidates, among)
         scores, places = scores.masked_fill(barred, -torch.inf).topk(min(k, scores.shape[1]), dim=1)
-        probabilities, known = curve.probabilities(scored, places, further), scored.known.gather(1, places)
+        probabilities = curve.probabilities(scored, places, further)
+        known = scored.known.gather(1, places)
         real = scores > -torch.inf
         rows = real.nonzero()[:, 0]
         triples = scored.queries[rows]

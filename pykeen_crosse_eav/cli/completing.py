@@ -29,7 +29,8 @@ def _fill_table(model: pathlib.Path, table: str, asked: dict[str, Any], options:
     from ..io.sheets import suffix_of
     from ..io.writing import filled_bytes
 
-    output, form = options["output"], options["form"]
+    output = options["output"]
+    form = options["form"]
     reading = ("header", "worksheet", "separator", "encoding", "database", "name", "review")
     asked = asked | {name: options[name] for name in reading if options[name] is not None}
     check_apart(options["database"], output)
@@ -73,9 +74,15 @@ def _fill_table(model: pathlib.Path, table: str, asked: dict[str, Any], options:
 @file_options
 @output_options
 def complete(
-    model: pathlib.Path, min_probability: float | None, relations: tuple[str, ...], table: tuple[str, ...],
-    append: bool, doubts: int | None, why: bool, **options: Any,
-) -> None:  # fmt: skip
+    model: pathlib.Path,
+    min_probability: float | None,
+    relations: tuple[str, ...],
+    table: tuple[str, ...],
+    append: bool,
+    doubts: int | None,
+    why: bool,
+    **options: Any,
+) -> None:
     """List the missing facts that MODEL finds probable, or fill them into your --table."""
     if table and doubts:
         raise click.UsageError("--table goes without --doubts. Its --review lists them.")

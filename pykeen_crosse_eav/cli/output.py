@@ -31,7 +31,8 @@ def writer(options: dict[str, Any]) -> Callable[[pd.DataFrame], None]:
     from ..io.files import check_free, write_atomically
     from ..io.rendering import render
 
-    output, form = options["output"], options["form"]
+    output = options["output"]
+    form = options["form"]
     if output is not None:
         check_free(output, options["overwrite"])
         form = form or {".csv": "csv", ".tsv": "tsv", ".json": "json", ".txt": "table"}.get(output.suffix.lower())

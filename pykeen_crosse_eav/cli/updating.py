@@ -29,9 +29,16 @@ def _facts_in(paths: tuple[pathlib.Path, ...], options: dict[str, Any]) -> list[
 @triples_options
 @overwrite_option
 def update(
-    model: pathlib.Path, added: tuple[pathlib.Path, ...], retracted: tuple[pathlib.Path, ...],
-    table: pathlib.Path | None, whole: bool, refit: bool, output: pathlib.Path | None, overwrite: bool, **options: Any,
-) -> None:  # fmt: skip
+    model: pathlib.Path,
+    added: tuple[pathlib.Path, ...],
+    retracted: tuple[pathlib.Path, ...],
+    table: pathlib.Path | None,
+    whole: bool,
+    refit: bool,
+    output: pathlib.Path | None,
+    overwrite: bool,
+    **options: Any,
+) -> None:
     """Add facts to MODEL and retract others, without training it again."""
     from ..storage import check_destination
 
@@ -42,7 +49,8 @@ def update(
     options["facts"] = model  # No file is ever taken for a third column.
     settle_columns(options, "facts")
     if output is None:
-        output, overwrite = model, True
+        output = model
+        overwrite = True
     predictor = eav.load(model)
     check_destination(output, overwrite)
     if table is not None:

@@ -36,13 +36,21 @@ _HOBBIES = [
 _EYE_COLOURS = ["amber", "blue", "brown", "green"]
 LINKS = ("child_of", "lives_in", "located_in", "married_to", "works_for")
 ATTRIBUTES = (
-    "birthplace", "eye_colour", "hobby", "industry", "language", "mother_tongue", "official_language", "profession",
-)  # fmt: skip
+    "birthplace",
+    "eye_colour",
+    "hobby",
+    "industry",
+    "language",
+    "mother_tongue",
+    "official_language",
+    "profession",
+)
 
 
 def _word(number: int) -> str:
     """Spell a number as a made-up name of two or more syllables, a different one for each number."""
-    number, syllables = number + len(_SYLLABLES), []
+    number = number + len(_SYLLABLES)
+    syllables = []
     while number:
         number, digit = divmod(number, len(_SYLLABLES))
         syllables.append(_SYLLABLES[(digit + 11 * number) % len(_SYLLABLES)])
@@ -53,7 +61,8 @@ class _Generator:
     """Collects labels and facts while the rules are played out."""
 
     def __init__(self, noise: float, seed: int) -> None:
-        self.noise, self.random = noise, np.random.default_rng(seed)
+        self.noise = noise
+        self.random = np.random.default_rng(seed)
         self.labels: list[str] = []
         self.facts: list[np.ndarray] = []
 
@@ -72,7 +81,9 @@ class _Generator:
 
 def _generate(num_people: int, noise: float, seed: int) -> tuple[list[str], np.ndarray]:
     graph = _Generator(noise, seed)
-    random, noisy, state = graph.random, graph.noisy, graph.state
+    random = graph.random
+    noisy = graph.noisy
+    state = graph.state
     sizes = random.integers(2, 6, num_people)
     family = np.repeat(np.arange(num_people), sizes)[:num_people]
     eldest = (np.cumsum(sizes) - sizes)[family]
@@ -82,8 +93,11 @@ def _generate(num_people: int, noise: float, seed: int) -> tuple[list[str], np.n
     people = graph.ids([f"{_FIRST_NAMES[first]} {surnames[last]}" for first, last in names])
     cities = graph.ids([f"{_word(number)}ville" for number in range(max(3, num_people // 60))])
     employers = graph.ids([f"{_word(number)} Ltd" for number in range(4 * len(cities))])
-    languages, hobbies, colours = graph.ids(_LANGUAGES), graph.ids(_HOBBIES), graph.ids(_EYE_COLOURS)
-    industries, professions = graph.ids(list(_PROFESSIONS)), graph.ids(list(_PROFESSIONS.values()))
+    languages = graph.ids(_LANGUAGES)
+    hobbies = graph.ids(_HOBBIES)
+    colours = graph.ids(_EYE_COLOURS)
+    industries = graph.ids(list(_PROFESSIONS))
+    professions = graph.ids(list(_PROFESSIONS.values()))
 
     def by_family(choices: np.ndarray) -> np.ndarray:
         return random.choice(choices, family[-1] + 1)[family]
@@ -91,7 +105,8 @@ def _generate(num_people: int, noise: float, seed: int) -> tuple[list[str], np.n
     official = state(cities, "official_language", random.choice(languages, len(cities)))
     state(employers, "located_in", cities.repeat(4))
     industry = state(employers, "industry", random.choice(industries, len(employers)))
-    spouses, children = people[place == 1], people[place >= 2]
+    spouses = people[place == 1]
+    children = people[place >= 2]
     state(spouses, "married_to", spouses - 1)
     state(spouses - 1, "married_to", spouses)
     state(children, "child_of", eldest[children])

@@ -150,7 +150,8 @@ def _texts(words: Any, spell: Callable[[Any], str] = lambda word: as_text(word).
 
 def _attributes(gathered: Gathered, meaning: Meaning, numbered: Numbered) -> set[str]:
     """Return the relations that have a domain. That of a foreign key is the rows of its table."""
-    tables, relations = gathered.tables, numbered.relations
+    tables = gathered.tables
+    relations = numbered.relations
     if meaning.named is not None:
         return {*meaning.named, *tables.domains}
     chosen = (meaning.plain | set(numbered.scales) | set(tables.domains)) & set(relations)
@@ -164,7 +165,9 @@ def _attributes(gathered: Gathered, meaning: Meaning, numbered: Numbered) -> set
 
 
 def _declare(gathered: Gathered, meaning: Meaning, numbered: Numbered, account: Account) -> Declaration:
-    declared, tables, facts = gathered.declared, gathered.tables, meaning.facts
+    declared = gathered.declared
+    tables = gathered.tables
+    facts = meaning.facts
     chosen = _attributes(gathered, meaning, numbered)
     in_triples = set(facts["relation"][~(facts["cell"] | facts["literal"])].unique())
     worded = [name for name in dict(numbered.traits.vocabulary) if name not in tables.runs]

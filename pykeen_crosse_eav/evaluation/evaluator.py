@@ -74,8 +74,11 @@ class EAVEvaluator(Evaluator[EAVMetricKey]):
             fits = isinstance(attribute, Mapping) and {"relation", "values"} <= set(attribute)
             require(fits, "Each attribute", attribute, "a mapping with ids under 'relation' and 'values'")
         super().__init__(filtered=True, **kwargs)
-        self.attributes, self.only_values = attributes, only_values
-        self.tasks, self.ks, self.megabytes = tasks, tuple(ks), megabytes
+        self.attributes = attributes
+        self.only_values = only_values
+        self.tasks = tasks
+        self.ks = tuple(ks)
+        self.megabytes = megabytes
 
     def evaluate(  # type: ignore[override]
         self,
@@ -127,7 +130,8 @@ class EAVEvaluator(Evaluator[EAVMetricKey]):
         schema = self._schema(model)
         # In order of relation, a model that maps its candidates for each relation does so least often.
         triples = triples[triples[:, RELATION].argsort(stable=True)]
-        (links, facts), (known_links, known_facts) = schema.split(triples), schema.split(known)
+        (links, facts) = schema.split(triples)
+        (known_links, known_facts) = schema.split(known)
 
         def link_job(task: str, column: int, ids: Tensor | None, slots: Tensor) -> _Job:
             index = AnswerIndex(known_links, column, slots[known_links[:, column]], schema.num_entities)

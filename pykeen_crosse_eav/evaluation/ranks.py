@@ -25,7 +25,8 @@ def rank(scores: Tensor, answers: Tensor, known: Known) -> Ranks:
 
     :param known: the columns of each row's true answers, its own among them.
     """
-    device, answers = scores.device, answers.to(scores.device)
+    device = scores.device
+    answers = answers.to(scores.device)
     truths = scores.new_full((len(scores),), -torch.inf)
     listed = (answers >= 0).nonzero()[:, 0]
     truths[listed] = scores[listed, answers[listed]]

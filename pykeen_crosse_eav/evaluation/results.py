@@ -63,7 +63,8 @@ class EAVMetricResults(MetricResults[EAVMetricKey]):
             both = [data[twin] for task in ("link", "attribute") if (twin := key._replace(task=task)) in data]
             data[key._replace(task="overall")] = sum(both) / len(both)
         results = cls(data)
-        results.ranks, results.ks = ranks, ks
+        results.ranks = ranks
+        results.ks = ks
         return results
 
     @classmethod

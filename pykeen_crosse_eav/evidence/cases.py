@@ -137,7 +137,9 @@ class Case:
 
     def _rules(self, start: int, label: int, end: int) -> Rules:
         own = self.edges.of(start)
-        labels, ends, tokens = self.edges.labels_of(start), self.edges.ends[own], self.edges.tokens[own]
+        labels = self.edges.labels_of(start)
+        ends = self.edges.ends[own]
+        tokens = self.edges.tokens[own]
         kept = np.flatnonzero((labels != label) | (ends != end))[:: -(-len(ends) // _MAX_TOKENS) or 1]
         counts = self.holders.counts(tokens[kept], start, label, end)
         return Rules((start, label, end), labels[kept], ends[kept], tokens[kept], counts)

@@ -93,7 +93,8 @@ class EmbeddingScore(Source):
 
     def _tell(self, case: Case, lead: float) -> Telling:
         """Give CrossE's analogies: similar entities that have the answer, or else similar answers."""
-        (start, label, end), naming = case.edge, case.naming
+        (start, label, end) = case.edge
+        naming = case.naming
         text = f"The embedding {'favours it' if lead > 0 else 'speaks against it'}"
         answers = case.edges.ends_of(start, label)
         answers = answers[answers != end]

@@ -45,7 +45,8 @@ def _outcome(case: Case, edge: Edge, hits: int, trials: int, usual: float) -> st
 
 def tell_usual(case: Case) -> Telling:
     """Say how usual the answer is."""
-    (start, label, end), naming = case.edge, case.naming
+    (start, label, end) = case.edge
+    naming = case.naming
     hits, trials = case.holders.base_rate(start, label, end)
     examples = case.others[:NAMED].tolist()
     text = f"Overall, {hits:,} of {counted(trials, 'other')} {naming.role(label)}"
@@ -66,7 +67,8 @@ def _tell_rule(case: Case, rules: Rules, place: int) -> Telling | None:
     if not rules.counts.are_telling[place]:
         return None
     given = (rules.edge[0], int(rules.labels[place]), int(rules.ends[place]))
-    hits, trials = int(rules.counts.hits[place]), int(rules.counts.trials[place])
+    hits = int(rules.counts.hits[place])
+    trials = int(rules.counts.trials[place])
     text = f"{case.naming.clause(given)}, and {_outcome(case, rules.edge, hits, trials, rules.counts.usual)}"
     kind = "number" if given[1] // 2 in case.graph.traits.relations and not given[1] % 2 else "rule"
     return Telling(kind, case.naming.relation(given[1]), text, [given], hits, trials)
@@ -93,7 +95,8 @@ def counted_effects(rules: Rules) -> np.ndarray:
 
 
 def _tell_path(case: Case, place: int) -> Telling:
-    routes, (start, label, end) = case.routes, case.edge
+    routes = case.routes
+    (start, label, end) = case.edge
     edges = edges_along(case.graph.paths, int(routes.patterns[place]), start, int(routes.middles[place]), end)
     hits, trials, count = (int(part[place]) for part in (routes.hits, routes.trials, routes.counts))
     more = f" (one of {count:,} such paths)" if count > 1 else ""
@@ -130,7 +133,8 @@ def nearness_grounds(case: Case, lead: float) -> list[Ground]:
 
 def _tell_neighbours(case: Case, lead: float) -> Telling | None:
     start, label, end = case.edge
-    labels, ends = case.edges.labels_of(start), case.edges.ends[case.edges.of(start)]
+    labels = case.edges.labels_of(start)
+    ends = case.edges.ends[case.edges.of(start)]
     is_link = case.graph.schema.attribute_of.numpy()[labels // 2] < 0
     neighbours, firsts = np.unique(ends[is_link], return_index=True)
     trials = int(are_in(neighbours, case.holders.of(label, None)).sum())
@@ -156,7 +160,8 @@ def _spelt(word: str) -> str:
 
 
 def _tell_words(case: Case, column: str, places: np.ndarray, effects: np.ndarray) -> Telling | None:
-    (start, label, end), (words, counts) = case.edge, case.words
+    (start, label, end) = case.edge
+    (words, counts) = case.words
     sign = np.sign(effects[places].sum())
     places = places[(sign * counts.excess[places] > 0) & (sign * effects[places] > 0)]
     # The best of many words passes a test that is meant for one, so the bar rises with their number.
@@ -167,7 +172,8 @@ def _tell_words(case: Case, column: str, places: np.ndarray, effects: np.ndarray
     places = places[is_whole] if is_whole.any() else places  # An ending mostly repeats what its word says.
     places = places[np.argsort(-sign * counts.excess[places], kind="stable")[:NAMED]]
     spelt = [_spelt(case.graph.traits.vocabulary[word][1]) for word in words[places]]
-    hits, trials = int(counts.hits[places[0]]), int(counts.trials[places[0]])
+    hits = int(counts.hits[places[0]])
+    trials = int(counts.trials[places[0]])
     text = f"{case.naming.node(start)} has {spelt[0]} in {case.naming.labels.name(column)}"
     text += f", and {_outcome(case, case.edge, hits, trials, counts.usual)}"
     if len(spelt) > 1:
@@ -192,7 +198,9 @@ def word_grounds(case: Case, effects: np.ndarray) -> list[Ground]:
 
 def likeness(case: Case, likes: Sequence[int]) -> tuple[str, list[Edge]]:
     """Say that some entities have the answer, and what the first shares with the query's entity that tells of it."""
-    (start, label, end), rules, naming = case.edge, case.rules, case.naming
+    (start, label, end) = case.edge
+    rules = case.rules
+    naming = case.naming
     text = f"{listed(map(naming.node, likes))} {naming.predicate(label, end, plural=len(likes) > 1)}"
     is_shared = np.isin(rules.tokens, case.edges.tokens[case.edges.of(likes[0])])
     shared = np.flatnonzero(is_shared & rules.counts.are_telling & (rules.counts.excess > 0))

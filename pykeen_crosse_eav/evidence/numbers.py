@@ -119,7 +119,8 @@ class Numbers(Classifiers):
 
     def grounds(self, case: Case) -> list[Ground]:
         """A number is told by its range. Where no range tells, it is the numbers together, or their last digits."""
-        rules, lead = case.rules, case.leads["numbers.vote"]
+        rules = case.rules
+        lead = case.leads["numbers.vote"]
         effects = counted_effects(rules) * rules.counts.are_telling
         is_number = np.isin(rules.labels, 2 * case.graph.traits.relations)
         if (effects[is_number] * lead > 0).any():

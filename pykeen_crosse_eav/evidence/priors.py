@@ -15,7 +15,8 @@ from .source import Features, Linear, Source, kept_by_label
 
 def tell_ends(case: Case) -> Telling:
     """Say how usual a relation is at both ends."""
-    (start, label, end), naming = case.edge, case.naming
+    (start, label, end) = case.edge
+    naming = case.naming
     onward = [(start, label, other) for other in case.edges.ends_of(start, label).tolist() if other != end]
     inward = [(other, label, end) for other in case.others.tolist()]
     relation = naming.relation(label)

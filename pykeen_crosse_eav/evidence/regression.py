@@ -118,7 +118,8 @@ class Regression(Classifiers):
         weights, bias = self._contrasts(label // 2, case.candidate)
         effects = matrix.data[row] * weights[matrix.indices[row]]
         of_tokens = dict(zip(zip(labels.tolist(), ends.tolist(), strict=True), effects.tolist(), strict=True))
-        rules, size = case.rules, self.graph.schema.num_entities
+        rules = case.rules
+        size = self.graph.schema.num_entities
         of_words = np.array([of_tokens.get((WORD, word), 0.0) for word in case.words[0].tolist()])
         of_facts = np.array(
             [

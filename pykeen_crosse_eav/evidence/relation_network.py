@@ -64,7 +64,8 @@ class RelationNetwork(Network):
         return epochs * -(-len(self.graph.links) // size), max(64, round(_EFFORT * size))
 
     def _between(self, heads: Tensor, tails: Tensor, hidden: Tensor) -> Bags:
-        paths, size = self.graph.paths, self.patterns.max_id
+        paths = self.graph.paths
+        size = self.patterns.max_id
         found = paths.between(heads, tails, _MAX_STEPS).patterns
         found = found.keep(found.items != found.spread(hidden * (paths.stop + 1) + paths.stop))
         keys, counts = (found.rows() * size + found.items % size).unique(return_counts=True)

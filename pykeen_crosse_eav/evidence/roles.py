@@ -47,13 +47,15 @@ class _Groups:
 
 def _tell_kind(case: Case, lead: float) -> Telling | None:
     """Name the candidate's role whose other players most often, or least often, answer this relation."""
-    (_, label, end), naming = case.edge, case.naming
+    (_, label, end) = case.edge
+    naming = case.naming
     players = case.holders.of(label ^ 1, None)
     roles, firsts = np.unique(case.edges.labels_of(end), return_index=True)
     found = []
     for role, other in zip(roles.tolist(), case.edges.ends[case.edges.of(end)][firsts].tolist(), strict=True):
         likes = case.holders.of(role, None)
-        hits, trials = int(are_in(likes[likes != end], players).sum()), len(likes) - 1
+        hits = int(are_in(likes[likes != end], players).sum())
+        trials = len(likes) - 1
         if role != label ^ 1:
             found.append((lead * hits / (trials + SMOOTHING), hits, trials, (end, role, other)))
     if not found:

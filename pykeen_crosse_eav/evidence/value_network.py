@@ -37,7 +37,8 @@ _MAX_NEGATIVES = 256
 
 def _keep_largest(matrix: scipy.sparse.csr_array, limit: int) -> scipy.sparse.csr_array:
     """Keep the ``limit`` largest entries of each row."""
-    entries, kept = matrix.tocoo(), np.ones(matrix.nnz, dtype=bool)
+    entries = matrix.tocoo()
+    kept = np.ones(matrix.nnz, dtype=bool)
     crowded = np.flatnonzero(np.diff(matrix.indptr)[entries.row] > limit)
     order = crowded[np.lexsort((-entries.data[crowded], entries.row[crowded]))]
     kept[order] = crowded - matrix.indptr[entries.row[crowded]] < limit
@@ -156,7 +157,8 @@ class ValueNetwork(Network):
         held = self.graph.held.select(entities)
         hidden = torch.rand(len(held.items)) < _HIDDEN_SHARE
         asked = hidden & self.is_target[self.attribute_of_pair[held.items]]
-        rows, pairs = held.rows()[asked], held.items[asked]
+        rows = held.rows()[asked]
+        pairs = held.items[asked]
         facts = torch.stack([entities[rows], self.attribute_of_pair[pairs], pairs], dim=1)
         states = self._states(entities, held.keep(~hidden))
         queries = self._queries(gather_rows(states, rows), facts[:, 1])
@@ -173,7 +175,8 @@ class ValueNetwork(Network):
     def grounds(self, case: Case) -> list[Ground]:
         """Leave out each of the entity's values in turn, then all that its links bring, and then everything."""
         start, label, _ = case.edge
-        schema, rules = self.graph.schema, case.rules
+        schema = self.graph.schema
+        rules = case.rules
         attribute = int(schema.attribute_of[label // 2])
         entity = torch.tensor([start])
         pairs = self.graph.held.select(entity).items

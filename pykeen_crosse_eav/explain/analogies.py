@@ -34,7 +34,8 @@ class Analogies(NamedTuple):
 
 def _patterns(index: PathIndex, heads: Tensor, tails: Tensor) -> tuple[Tensor, Tensor]:
     """Return the distinct (row, pattern) of the paths between pairs."""
-    found, size = index.between(heads, tails).patterns, (index.stop + 1) ** 2
+    found = index.between(heads, tails).patterns
+    size = (index.stop + 1) ** 2
     keys = (found.rows() * size + found.items).unique()
     return keys // size, keys % size
 
@@ -46,17 +47,18 @@ def analogies(model: Model, training: CoreTriplesFactory, triples: Tensor, k_r: 
     pattern that it shares with the triple, however many paths of that pattern join its ends.
     """
     require_counts(k_r=k_r, k_e=k_e)
-    known, size, embeddings = training.mapped_triples, training.num_entities, Embeddings(model)
-    index, tails_of = (
-        PathIndex(known, size, training.real_num_relations),
-        FactIndex(known[:, 0], known[:, 1], known[:, 2], size),
-    )
+    known = training.mapped_triples
+    size = training.num_entities
+    embeddings = Embeddings(model)
+    index = PathIndex(known, size, training.real_num_relations)
+    tails_of = FactIndex(known[:, 0], known[:, 1], known[:, 2], size)
     columns = ["triple", "pattern", "relation_rank", "head", "tail", "entity_rank"]
     frames = [pd.DataFrame(columns=columns, dtype=np.int64)]
     for relation in triples[:, 1].unique().tolist():
         vectors = embeddings.entities(relation)
         for members in (triples[:, 1] == relation).nonzero()[:, 0].split(max(1, 2**22 // size)):
-            heads, tails = triples[members, 0], triples[members, 2]
+            heads = triples[members, 0]
+            tails = triples[members, 2]
             distances = (
                 embeddings.relation_distances(heads, relation).clone().index_fill_(1, torch.tensor(relation), -1)
             )
@@ -71,7 +73,8 @@ def analogies(model: Model, training: CoreTriplesFactory, triples: Tensor, k_r: 
             cases = tails_of.known(similar.flatten(), torch.full((similar.numel(),), relation)).lists()
             places = cases.rows()
             rows, patterns = _patterns(index, similar.flatten()[places], cases.items)
-            places, width = places[rows], max(1, similar.shape[1])
+            places = places[rows]
+            width = max(1, similar.shape[1])
             found = [
                 members[places // width],
                 patterns,

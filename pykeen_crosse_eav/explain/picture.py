@@ -21,7 +21,8 @@ _INK, _FAINT, _PREDICTED, _KNOWN = "#1f2933", "#616e7c", "#c2410c", "#1d4ed8"
 
 def _fitted(text: str, pixels: float, size: int = 12) -> list[str]:
     """Break text into lines of about this width. No font is at hand, so the widths are generous guesses."""
-    lines, used = [""], 0.0
+    lines = [""]
+    used = 0.0
     for word in re.findall(r"[^\s/_.]*[\s/_.]?", text):
         widths = [
             size * (1.0 if unicodedata.east_asian_width(c) in "WF" or c in "WM@" else 0.7 if c.isupper() else 0.58)
@@ -60,7 +61,8 @@ def _arrow(points: Sequence[tuple[float, float]], colour: str, dashed: bool = Fa
     """Draw the head as a shape: a marker needs an id, which would clash with other pictures on the page."""
     (x0, y0), (x1, y1) = points[-2:]
     length = ((x1 - x0) ** 2 + (y1 - y0) ** 2) ** 0.5
-    dx, dy = (x1 - x0) / length, (y1 - y0) / length
+    dx = (x1 - x0) / length
+    dy = (y1 - y0) / length
     tip = [(x1, y1), (x1 - 9 * dx + 4 * dy, y1 - 9 * dy - 4 * dx), (x1 - 9 * dx - 4 * dy, y1 - 9 * dy + 4 * dx)]
     line, head = (" ".join(f"{x:g},{y:g}" for x, y in shape) for shape in (points, tip))
     dashes = ' stroke-dasharray="5 4"' * dashed
@@ -70,8 +72,12 @@ def _arrow(points: Sequence[tuple[float, float]], colour: str, dashed: bool = Fa
 
 def _panel(x: float, y: float, fact: Fact, path: Sequence[Fact], forwards: Sequence[bool], predicted: bool) -> str:
     """Draw a fact straight across, and its path below it. All are in display names."""
-    left, middle, right, low = x + _NODE / 2, x + _PANEL / 2, x + _PANEL - _NODE / 2, y + 66
-    colour, gap = _PREDICTED if predicted else _KNOWN, _PANEL - 2 * _NODE
+    left = x + _NODE / 2
+    middle = x + _PANEL / 2
+    right = x + _PANEL - _NODE / 2
+    low = y + 66
+    colour = _PREDICTED if predicted else _KNOWN
+    gap = _PANEL - 2 * _NODE
     parts = [_node(left, y, fact.head), _node(right, y, fact.tail)]
     parts.append(_arrow([(left + _NODE / 2, y + 6), (right - _NODE / 2, y + 6)], colour, predicted))
     parts.append(_text(middle, y - 6, fact.relation, gap, 1, f'fill="{colour}"', keep_end=True))
@@ -101,7 +107,8 @@ def _paragraph(x: float, y: float, text: str, pixels: float, style: str = "") ->
 def _bars(why: Reasoning) -> list[tuple[float, float, str]]:
     """Return the start and the length of each bar, as shares of the room, and its colour. The baseline has none."""
     weights = [part.weight if math.isfinite(part.weight) else 0.0 for part in why.parts[:-1]]
-    low, high = min(0, *weights), max(0, *weights)
+    low = min(0, *weights)
+    high = max(0, *weights)
     span = (high - low) or 1
     colours = [_FOR if part.weight > 0 else _AGAINST for part in why.reasons] + [_NEUTRAL]
     return [((min(0, own) - low) / span, abs(own) / span, colour) for own, colour in zip(weights, colours, strict=True)]
@@ -109,7 +116,8 @@ def _bars(why: Reasoning) -> list[tuple[float, float, str]]:
 
 def _draw_parts(why: Reasoning, top: float) -> tuple[str, float]:
     """Return the bars with their sentences, and where they end."""
-    shapes, y = [], top
+    shapes = []
+    y = top
     left = _MARGIN + _BAR + 56
     for part, bar in itertools.zip_longest(why.parts, _bars(why)):
         if bar is not None:
@@ -128,9 +136,11 @@ def _draw_parts(why: Reasoning, top: float) -> tuple[str, float]:
 
 def _draw_paths(why: Reasoning, left: float, top: float) -> tuple[str, float]:
     """Return the paths, those of the parts first, each over a similar known case. Also return where they end."""
-    fact, faint = why.names[why.fact], f'fill="{_FAINT}"'
+    fact = why.names[why.fact]
+    faint = f'fill="{_FAINT}"'
     of_parts = [part.facts for part in why.reasons]
-    shapes, y = [], top
+    shapes = []
+    y = top
     for path in sorted(why.paths, key=lambda path: path.facts not in of_parts)[:_DRAWN_PATHS]:
         rows = [(f"A path that holds in {path.hits:,} of {path.trials:,} cases", fact, path.facts, not why.known)]
         rows += [("A similar known case", why.names[case.fact], case.path, False) for case in path.supports[:1]]

@@ -41,7 +41,10 @@ class Finder:
     """Finds the paths and the clues of facts, by id. Nodes are those of the graph's :class:`PathIndex`."""
 
     def __init__(self, model: Model, graph: Graph, labels: Labels) -> None:
-        self.graph, self.labels, self.index, self.embeddings = graph, labels, graph.paths, Embeddings(model)
+        self.graph = graph
+        self.labels = labels
+        self.index = graph.paths
+        self.embeddings = Embeddings(model)
         self.size = graph.schema.num_entities
         triples = graph.triples
         self._by_relation = triples[triples[:, 1].argsort(stable=True)].split(
@@ -64,7 +67,8 @@ class Finder:
     def _find_cases(self, relation: int) -> _Cases:
         facts = self._by_relation[relation]
         facts = facts[:: -(-len(facts) // _MAX_FACTS) or 1]
-        heads, tails = facts[:, 0], self.graph.tail_nodes(facts[:, 1], facts[:, 2])
+        heads = facts[:, 0]
+        tails = self.graph.tail_nodes(facts[:, 1], facts[:, 2])
         patterns, middles, _ = self.index.between(heads, tails, _SUPPORT_STEPS)
         keys, firsts = np.unique((patterns.items * len(facts) + patterns.rows()).numpy(), return_index=True)
         found, rows = np.divmod(keys, max(1, len(facts)))
@@ -85,7 +89,9 @@ class Finder:
         places = np.arange(start, stop, -(-(stop - start) // _MAX_COMPARED) or 1)
         supports = []
         for place in places[self._nearest_first(fact, cases.heads[places])].tolist():
-            head, middle, tail = int(cases.heads[place]), int(cases.middles[place]), int(cases.tails[place])
+            head = int(cases.heads[place])
+            middle = int(cases.middles[place])
+            tail = int(cases.tails[place])
             used = [(head, fact[1], tail), *(ids for ids, _ in self._steps(pattern, head, middle, tail))]
             if fact not in used:
                 case, *path = (self._fact(ids, names) for ids in used)
@@ -115,7 +121,10 @@ class Finder:
         fact = (head, relation, tail + self.size * bool(self.graph.schema.is_literal[relation]))
         known, names = self._is_known(*fact), {}  # type: ignore[var-annotated]
         routes = routes_between(self.index, (head, 2 * relation, fact[2]), known)
-        hits, trials, own, confidences = routes.hits, routes.trials, routes.counts, routes.confidences
+        hits = routes.hits
+        trials = routes.trials
+        own = routes.counts
+        confidences = routes.confidences
         chosen = []
         for i in np.argsort(-confidences, kind="stable")[: np.count_nonzero(hits > 0)].tolist()[: 3 * paths]:
             pattern = int(routes.patterns[i])
@@ -124,7 +133,8 @@ class Finder:
                 confidences[i] = 0
                 continue
             steps = self._steps(pattern, head, int(routes.middles[i]), fact[2])
-            facts, forwards = tuple(self._fact(ids, names) for ids, _ in steps), tuple(way for _, way in steps)
+            facts = tuple(self._fact(ids, names) for ids, _ in steps)
+            forwards = tuple(way for _, way in steps)
             chosen.append(
                 Path(facts, forwards, float(confidences[i]), int(hits[i]), int(trials[i]), int(own[i]), cases)
             )
@@ -140,7 +150,8 @@ class Finder:
     @functools.cached_property
     def _counts(self) -> tuple[scipy.sparse.csr_array, scipy.sparse.csr_array, np.ndarray]:
         """How many holders of each pair, and of each attribute, hold each pair. And each attribute's holders."""
-        graph, schema = self.graph, self.graph.schema
+        graph = self.graph
+        schema = self.graph.schema
         has = incidence(graph.facts[:, 0], graph.facts[:, 1], (self.size, schema.num_attributes)).sign()
         return graph.together, (has.T @ graph.holdings).tocsr().sorted_indices(), has.sum(axis=0)
 
@@ -157,15 +168,20 @@ class Finder:
         return both[self._nearest_first(fact, both)].tolist()
 
     def _clues(self, fact: Ids, known: bool, count: int, supports: int, names: dict[Fact, Fact]) -> list[Clue]:
-        (head, relation, tail), schema, holdings = fact, self.graph.schema, self.graph.holdings
+        (head, relation, tail) = fact
+        schema = self.graph.schema
+        holdings = self.graph.holdings
         if (attribute := int(schema.attribute_of[relation])) < 0:
             return []
-        offsets, values = schema.domains.offsets.numpy(), schema.domains.items.numpy()
+        offsets = schema.domains.offsets.numpy()
+        values = schema.domains.items.numpy()
         pair = offsets[attribute] + np.searchsorted(values[offsets[attribute] : offsets[attribute + 1]], tail)
         held = holdings.indices[holdings.indptr[head] : holdings.indptr[head + 1]]
         attributes = np.searchsorted(offsets, held, side="right") - 1
-        has_attribute, (together, with_attribute, holders) = attribute in attributes, self._counts
-        hits, trials = _entries(together, pair, held) - known, _entries(with_attribute, attribute, held) - has_attribute
+        has_attribute = attribute in attributes
+        (together, with_attribute, holders) = self._counts
+        hits = _entries(together, pair, held) - known
+        trials = _entries(with_attribute, attribute, held) - has_attribute
         usual = (_entries(together, pair, np.array([pair]))[0] - known) / max(1, holders[attribute] - has_attribute)
         confidences = hits / (trials + SMOOTHING)
         telling = (held != pair) & (hits >= 2) & (confidences >= min(_LIFT * usual, (1 + usual) / 2))

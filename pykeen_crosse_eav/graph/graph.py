@@ -39,7 +39,8 @@ class Graph:
     def __init__(self, training: CoreTriplesFactory, schema: Schema) -> None:
         if not training.num_triples:
             raise InputError("The training graph is empty: there is no fact to learn from.")
-        self.schema, self.has_inverses = schema, training.create_inverse_triples
+        self.schema = schema
+        self.has_inverses = training.create_inverse_triples
         #: ``(n, 3)`` stored links, and ``(m, 3)`` facts as (entity, attribute, pair).
         self.links, self.facts = schema.split(training.mapped_triples)
         self._training = training
@@ -86,7 +87,8 @@ class Graph:
     def link_index(self, column: int) -> TrainingIndex:
         """Return the known answers for one column of link rows, as places among its candidates."""
         if column not in self._indexes:
-            rows, pool = self.link_rows(self.links), Segments.from_matrix(self.candidates[column].unsqueeze(0))
+            rows = self.link_rows(self.links)
+            pool = Segments.from_matrix(self.candidates[column].unsqueeze(0))
             slots = self.slots[column][rows[:, column]]
             self._indexes[column] = TrainingIndex(rows, column, slots, self.schema.num_entities, pool)
         return self._indexes[column]
@@ -106,7 +108,8 @@ class Graph:
 
     def cover_wrong_pairs(self, facts: Tensor, limit: int, device: torch.device) -> tuple[Segments, Tensor]:
         """List the pairs of each fact's attribute that its entity lacks, as :func:`cover_unknown` does."""
-        known, sizes = self.value_index.known_for(facts), self.schema.domain_sizes[facts[:, 1]]
+        known = self.value_index.known_for(facts)
+        sizes = self.schema.domain_sizes[facts[:, 1]]
         places, weights = cover_unknown(known, sizes, limit, device)
         return Segments(places.items + places.spread(self.schema.domains.offsets[facts[:, 1]]), places.offsets), weights
 

@@ -55,7 +55,8 @@ class PathIndex:
     def __init__(self, triples: Tensor, num_nodes: int, num_relations: int) -> None:
         self.stop = 2 * num_relations
         heads, relations, tails = triples[triples[:, 0] != triples[:, 2]].T
-        starts, ends = torch.cat([heads, tails]), torch.cat([tails, heads])
+        starts = torch.cat([heads, tails])
+        ends = torch.cat([tails, heads])
         labels = torch.cat([2 * relations, 2 * relations + 1])
         self.neighbours, self.fans = index_edges(torch.stack([starts, labels, ends]).T, num_nodes, self.stop)
 
@@ -113,8 +114,10 @@ class PathIndex:
         """The hits of each rule of a forward label, whose key is the label followed by the pattern."""
         forward = self.neighbours.labels % 2 == 0
         heads = Segments(*self.neighbours[:2]).rows()[forward]
-        tails, labels = self.neighbours.nodes[forward], self.neighbours.labels[forward]
-        counts, size = count_paths(self.neighbours, self.stop, heads, tails), (self.stop + 1) ** 2
+        tails = self.neighbours.nodes[forward]
+        labels = self.neighbours.labels[forward]
+        counts = count_paths(self.neighbours, self.stop, heads, tails)
+        size = (self.stop + 1) ** 2
         total = _Tally(*np.zeros((2, 0), dtype=np.int64))
         for rows in blocks_of(counts, 2**22):
             paths = list_paths(self.neighbours, self.stop, heads[rows], tails[rows], counts=counts[rows]).patterns
@@ -159,10 +162,14 @@ class PathIndex:
     @functools.cached_property
     def _rules(self) -> tuple[Segments, Tensor]:
         keys, hits = map(torch.from_numpy, self._forward_hits)
-        labels, patterns = keys // (self.stop + 1) ** 2, keys % (self.stop + 1) ** 2
+        labels = keys // (self.stop + 1) ** 2
+        patterns = keys % (self.stop + 1) ** 2
         other = patterns != labels * (self.stop + 1) + self.stop  # Each fact is a path between its own ends.
-        labels, patterns, hits = labels[other], patterns[other], hits[other]
-        labels, patterns = torch.cat([labels, labels + 1]), torch.cat([patterns, self.backwards(patterns)])
+        labels = labels[other]
+        patterns = patterns[other]
+        hits = hits[other]
+        labels = torch.cat([labels, labels + 1])
+        patterns = torch.cat([patterns, self.backwards(patterns)])
         order = (labels * (self.stop + 1) ** 2 + patterns).argsort()
         return Segments(patterns[order], offsets_of(labels.bincount(minlength=self.stop))), hits.repeat(2)[order]
 

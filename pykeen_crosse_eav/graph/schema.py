@@ -76,7 +76,8 @@ class Schema:
             ``name``, whether it is ``multi_valued``, and whether its values are ``literal`` words and no entities.
         :param only_values: the entity ids that stand for values alone, and so never answer a link.
         """
-        self.num_entities, self.num_relations = num_entities, num_relations
+        self.num_entities = num_entities
+        self.num_relations = num_relations
         attributes = sorted(attributes, key=lambda attribute: attribute["relation"])
         domains = [sorted(set(attribute["values"])) for attribute in attributes]
         self.names = [str(attribute.get("name", attribute["relation"])) for attribute in attributes]
@@ -104,7 +105,8 @@ class Schema:
         :param attributes: relation labels, ``"auto"`` for :func:`infer_attributes`, or None for those that the
             factory declares. A domain holds the declared values and those seen in training.
         """
-        triples, size = training.mapped_triples, (training.num_entities, training.real_num_relations)
+        triples = training.mapped_triples
+        size = (training.num_entities, training.real_num_relations)
         entity_ids, relation_ids = label_maps(training)
         declared = Declaration.of_factory(training)
         if attributes is None:  # A restricted graph may have lost some of them.
@@ -184,6 +186,7 @@ class Schema:
     def split(self, triples: Tensor) -> tuple[Tensor, Tensor]:
         """Part triples into links, and facts as (entity, attribute, pair). A value outside its domain has pair -1."""
         attributes = self.attribute_of[triples[:, 1]]
-        facts, held = triples[attributes >= 0], attributes[attributes >= 0]
+        facts = triples[attributes >= 0]
+        held = attributes[attributes >= 0]
         pairs = self.pairs_of(held, facts[:, 2:])[:, 0]
         return triples[attributes < 0], torch.stack([facts[:, 0], held, pairs], dim=1)

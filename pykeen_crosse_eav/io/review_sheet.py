@@ -35,7 +35,8 @@ COLUMNS = {
     "reason": 120,
     "fingerprint": 16,
 }
-ACCEPT, REJECT = "accept", "reject"
+ACCEPT = "accept"
+REJECT = "reject"
 #: A correction that starts so may be a value that the model does not know yet.
 NEW = "new:"
 _SUFFIXES = (".xlsx", ".csv", ".tsv")

@@ -47,7 +47,8 @@ def _update(
     """Update the listed rows. The twin takes flags, since to list them would wait for the GPU."""
     for part in prange(parts):
         step = AdamStep(constants[0], constants[1], constants[2], constants[3], constants[4])
-        own, count = np.empty(len(rows), dtype=np.int64), 0
+        own = np.empty(len(rows), dtype=np.int64)
+        count = 0
         for row in rows:
             own[count] = row
             # Rows of matrices are few and long, and their gradients have no owner.

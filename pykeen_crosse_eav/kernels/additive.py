@@ -31,16 +31,24 @@ class Columns(NamedTuple):
 
 @kernel
 def _losses(
-    parts: int, columns: Columns, queries: Array, slopes: Array, heights: Array, losses: Array, to_slopes: Array,
+    parts: int,
+    columns: Columns,
+    queries: Array,
+    slopes: Array,
+    heights: Array,
+    losses: Array,
+    to_slopes: Array,
     to_heights: Array,
-) -> None:  # fmt: skip
+) -> None:
     widest = np.max(columns.starts[queries + 1] - columns.starts[queries])
     for part in prange(parts):
         scores = np.empty(widest, dtype=np.float32)
         first, last = share(len(queries), part, parts)
         for row in range(first, last):
-            start, stop = columns.starts[queries[row]], columns.starts[queries[row] + 1]
-            own, to_own = heights[row], to_heights[row]
+            start = columns.starts[queries[row]]
+            stop = columns.starts[queries[row] + 1]
+            own = heights[row]
+            to_own = to_heights[row]
             for column in range(start, stop):
                 score = columns.offsets[column]
                 for feature in range(slopes.shape[1]):

@@ -12,9 +12,16 @@ _NEGLIGIBLE = 2e-3
 
 @kernel
 def descend_softmax(
-    parts: int, offsets: Array, tokens: Array, entries: Array, wanted: Array, order: Array, rate: float,
-    squares: Array, weights: Array,
-) -> None:  # fmt: skip
+    parts: int,
+    offsets: Array,
+    tokens: Array,
+    entries: Array,
+    wanted: Array,
+    order: Array,
+    rate: float,
+    squares: Array,
+    weights: Array,
+) -> None:
     """Take one step of Adagrad for each row in ``order``, at a rate that falls evenly to zero.
 
     scikit-learn's solvers take minutes for 100 classes of 50,000 tokens, as they visit all weights in each step.

@@ -54,7 +54,8 @@ def _cover(
     for part in prange(parts):
         first, last = share(len(starts), part, parts)
         for row in range(first, last):
-            draws, passed = offsets[row + 1] - offsets[row], starts[row]
+            draws = offsets[row + 1] - offsets[row]
+            passed = starts[row]
             stratum = unknown[row] / max(draws, 1)
             for draw in range(draws):
                 n = draw
@@ -91,20 +92,20 @@ def _random_below(sizes: Tensor) -> Tensor:
 
 
 @helper
-def _sieve_place(sieve: Array, query_bits: np.uint64, answer: int) -> tuple[int, int]:
+def _bloom_place(bloom: Array, query_bits: np.uint64, answer: int) -> tuple[int, int]:
     """Return a word of the filter, and up to three of its bits."""
     bits = (query_bits + np.uint64(answer)) * np.uint64(0x9E3779B97F4A7C15)
     low = np.int64(bits >> np.uint64(20))
-    return _below(bits, len(sieve)), 1 << (low & 15) | 1 << (low >> 4 & 15) | 1 << (low >> 8 & 15)
+    return _below(bits, len(bloom)), 1 << (low & 15) | 1 << (low >> 4 & 15) | 1 << (low >> 8 & 15)
 
 
 @kernel
-def _fill_sieve(parts: int, keys: Array, offsets: Array, answers: Array, sieve: Array) -> None:
+def _fill_bloom(parts: int, keys: Array, offsets: Array, answers: Array, bloom: Array) -> None:
     for _ in prange(1):  # Two threads could lose each other's bits.
         for first in range(len(offsets) - 1):
             for row in range(offsets[first], offsets[first + 1]):
-                word, mask = _sieve_place(sieve, random_bits(first << 32, keys[row]), answers[row])
-                sieve[word] |= mask
+                word, mask = _bloom_place(bloom, random_bits(first << 32, keys[row]), answers[row])
+                bloom[word] |= mask
 
 
 @helper
@@ -117,20 +118,36 @@ def _redraw_if_known(answers: Array, start: int, stop: int, size: int, drawn: in
 
 @kernel
 def _draw(
-    parts: int, seed: int, keys: Array, offsets: Array, answers: Array, sieve: Array, firsts: Array, seconds: Array,
-    pool: Array, pool_offsets: Array, out: Array, possible: Array,
-) -> None:  # fmt: skip
+    parts: int,
+    seed: int,
+    keys: Array,
+    offsets: Array,
+    answers: Array,
+    bloom: Array,
+    firsts: Array,
+    seconds: Array,
+    pool: Array,
+    pool_offsets: Array,
+    out: Array,
+    possible: Array,
+) -> None:
     for part in prange(parts):
         start, stop = share(len(firsts), part, parts)
         for row in range(start, stop):
-            first, second, line = firsts[row], seconds[row], out[row]
+            first = firsts[row]
+            second = seconds[row]
+            line = out[row]
             own = second if len(pool_offsets) > 2 else 0
-            base, query_bits = pool_offsets[own], random_bits(first << 32, second)
-            size, found, low, high = pool_offsets[own + 1] - base, True, -1, -1
+            base = pool_offsets[own]
+            query_bits = random_bits(first << 32, second)
+            size = pool_offsets[own + 1] - base
+            found = True
+            low = -1
+            high = -1
             for column in range(len(line)):  # A loop without a branch, so that its cache misses overlap.
                 drawn = _below(random_bits(seed, row * len(line) + column), size)
-                word, mask = _sieve_place(sieve, query_bits, drawn)
-                line[column] = drawn ^ -np.int64(sieve[word] & mask == mask)
+                word, mask = _bloom_place(bloom, query_bits, drawn)
+                line[column] = drawn ^ -np.int64(bloom[word] & mask == mask)
             for column in range(len(line)):
                 drawn = line[column] if size else -1
                 if drawn < 0 < size:
@@ -153,22 +170,23 @@ class UnknownSampler(NamedTuple):
     #: One list for all queries, or one for each second.
     pools: Segments
     #: A Bloom filter of the rows. It clears most draws without the cache misses of a search.
-    sieve: Tensor
+    bloom: Tensor
 
     @classmethod
     def make(cls, seconds: Segments, answers: Tensor, pools: Segments) -> UnknownSampler:
         """Make the sampler, with four bytes of filter for each row."""
-        sieve = torch.zeros(2 * len(answers) + 1, dtype=torch.uint16)
-        _fill_sieve(*seconds, answers, sieve)
-        return cls(seconds, answers, pools, sieve)
+        bloom = torch.zeros(2 * len(answers) + 1, dtype=torch.uint16)
+        _fill_bloom(*seconds, answers, bloom)
+        return cls(seconds, answers, pools, bloom)
 
     def draw(self, firsts: Tensor, seconds: Tensor, draws: int, device: torch.device = CPU) -> tuple[Tensor, Tensor]:
         """Draw ``(rows, draws)`` items uniformly on a device, and tell on the CPU which rows had any to draw from."""
         if device != CPU:
             return self._draw_in_torch(firsts, seconds, draws, device)
-        drawn, possible = torch.empty(len(firsts), draws, dtype=torch.long), torch.empty(len(firsts), dtype=torch.bool)
+        drawn = torch.empty(len(firsts), draws, dtype=torch.long)
+        possible = torch.empty(len(firsts), dtype=torch.bool)
         queries = (firsts.contiguous(), seconds.contiguous())
-        _draw(draw_seed(), *self.seconds, self.answers, self.sieve, *queries, *self.pools, drawn, possible)
+        _draw(draw_seed(), *self.seconds, self.answers, self.bloom, *queries, *self.pools, drawn, possible)
         return drawn, possible
 
     def _draw_in_torch(
@@ -177,7 +195,8 @@ class UnknownSampler(NamedTuple):
         """Do :meth:`draw` with torch's operations."""
         known = Known(self.answers, *equal_ranges(self.seconds, firsts, seconds))
         own = seconds if len(self.pools.offsets) > 2 else torch.zeros_like(seconds)
-        unknown, rows = self.pools.lengths[own] - known.counts, torch.arange(len(own), device=device).unsqueeze(1)
+        unknown = self.pools.lengths[own] - known.counts
+        rows = torch.arange(len(own), device=device).unsqueeze(1)
         sizes, bases = upload(torch.stack([unknown, self.pools.offsets[own]]), device).unsqueeze(2)
         places = bases + known.nth_unknown(rows, _random_below(sizes.expand(-1, draws)))
         return resident(self.pools.items, device)[places * (sizes > 0)], unknown > 0

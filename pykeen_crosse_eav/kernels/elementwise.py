@@ -29,10 +29,14 @@ def _mixed(index: int, low: np.uint32, high: np.uint32) -> np.uint32:
 
 @kernel
 def _drop(parts: int, seed: int, rate: float, inputs: Array, out: Array) -> None:
-    threshold, scale = np.uint32(rate * (2.0**32 - 1)), np.float32(1 / (1 - rate))
+    threshold = np.uint32(rate * (2.0**32 - 1))
+    scale = np.float32(1 / (1 - rate))
     for part in prange(parts):
-        (first, last), low, high = share(len(inputs), part, parts), np.uint32(seed), np.uint32(seed >> 30)
-        source, target = inputs[first:last], out[first:last]
+        (first, last) = share(len(inputs), part, parts)
+        low = np.uint32(seed)
+        high = np.uint32(seed >> 30)
+        source = inputs[first:last]
+        target = out[first:last]
         for i in range(len(source)):
             target[i] = source[i] * (scale if _mixed(first + i, low, high) >= threshold else np.float32(0))
 
@@ -46,7 +50,8 @@ def _dropped(seed: int, rate: float, inputs: Tensor) -> Tensor:
 class _Dropout(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, rate: float) -> Tensor:
-        ctx.seed, ctx.rate = draw_seed(), rate
+        ctx.seed = draw_seed()
+        ctx.rate = rate
         return _dropped(ctx.seed, rate, inputs)
 
     @staticmethod

@@ -13,10 +13,14 @@ from torch import Tensor
 
 from . import comparison
 
-_PRODUCT, _ABSOLUTE = tl.constexpr(comparison.PRODUCT), tl.constexpr(comparison.ABSOLUTE)
-_COMPARE, _PULL, _PUSH = tl.constexpr(0), tl.constexpr(1), tl.constexpr(2)
+_PRODUCT = tl.constexpr(comparison.PRODUCT)
+_ABSOLUTE = tl.constexpr(comparison.ABSOLUTE)
+_COMPARE = tl.constexpr(0)
+_PULL = tl.constexpr(1)
+_PUSH = tl.constexpr(2)
 #: The numbers that one program holds in a tile, and the side of a square tile.
-_TILE, _SIDE = 2048, 64
+_TILE = 2048
+_SIDE = 64
 
 
 def launch(program: Any, grid: tuple[int, ...], *arguments: Any, **constants: Any) -> None:
@@ -51,18 +55,33 @@ def _slopes(varied: tl.tensor, fixed: tl.tensor, TERM: tl.constexpr) -> tl.tenso
 
 @triton.jit
 def _ragged(
-    table: tl.tensor, queries: tl.tensor, normals: tl.tensor, items: tl.tensor, offsets: tl.tensor, weights: tl.tensor,
-    out: tl.tensor, side_out: tl.tensor, dim: tl.int32, JOB: tl.constexpr, TERM: tl.constexpr, PROJECTED: tl.constexpr,
-    ITEMS: tl.constexpr, DIM: tl.constexpr,
-) -> None:  # fmt: skip
+    table: tl.tensor,
+    queries: tl.tensor,
+    normals: tl.tensor,
+    items: tl.tensor,
+    offsets: tl.tensor,
+    weights: tl.tensor,
+    out: tl.tensor,
+    side_out: tl.tensor,
+    dim: tl.int32,
+    JOB: tl.constexpr,
+    TERM: tl.constexpr,
+    PROJECTED: tl.constexpr,
+    ITEMS: tl.constexpr,
+    DIM: tl.constexpr,
+) -> None:
     """Walk one query's list, for its sums, for the derivatives by the query and its normal, or for the table's."""
-    row, columns = tl.program_id(0).to(tl.int64), tl.arange(0, DIM)[None, :]
-    own, inside = row * dim + columns, columns < dim
+    row = tl.program_id(0).to(tl.int64)
+    columns = tl.arange(0, DIM)[None, :]
+    own = row * dim + columns
+    inside = columns < dim
     query = tl.load(queries + own, inside, other=0.0)
     if PROJECTED:
         normal = tl.load(normals + own, inside, other=0.0)
-    to_query, to_normal = tl.zeros((1, DIM), tl.float32), tl.zeros((1, DIM), tl.float32)
-    start, stop = tl.load(offsets + row), tl.load(offsets + row + 1)
+    to_query = tl.zeros((1, DIM), tl.float32)
+    to_normal = tl.zeros((1, DIM), tl.float32)
+    start = tl.load(offsets + row)
+    stop = tl.load(offsets + row + 1)
     while start < stop:
         pairs = start + tl.arange(0, ITEMS)[:, None]
         listed = pairs < stop
@@ -93,9 +112,17 @@ def _ragged(
 
 
 def _walk(
-    job: Any, term: int, queries: Tensor, table: Tensor, normals: Tensor | None, items: Tensor, offsets: Tensor,
-    weights: Tensor, out: Tensor, side_out: Tensor,
-) -> None:  # fmt: skip
+    job: Any,
+    term: int,
+    queries: Tensor,
+    table: Tensor,
+    normals: Tensor | None,
+    items: Tensor,
+    offsets: Tensor,
+    weights: Tensor,
+    out: Tensor,
+    side_out: Tensor,
+) -> None:
     dim = triton.next_power_of_2(table.shape[1])
     at_once = 1 if len(items) <= len(queries) else max(1, min(16, _TILE // dim))
     tensors = (table, queries, queries if normals is None else normals, items, offsets, weights, out, side_out)
@@ -124,20 +151,31 @@ def push(*arguments: Any) -> None:
 
 @triton.jit
 def _pairwise(
-    queries: tl.tensor, candidates: tl.tensor, sums: tl.tensor, height: tl.int32, width: tl.int32, dim: tl.int32,
-    TERM: tl.constexpr, SIDE: tl.constexpr,
-) -> None:  # fmt: skip
+    queries: tl.tensor,
+    candidates: tl.tensor,
+    sums: tl.tensor,
+    height: tl.int32,
+    width: tl.int32,
+    dim: tl.int32,
+    TERM: tl.constexpr,
+    SIDE: tl.constexpr,
+) -> None:
     """Sum one tile. The inputs are transposed, so that neighbouring threads read neighbouring numbers."""
-    tile, across = tl.program_id(0).to(tl.int64), tl.cdiv(width, SIDE)
-    rows, columns = tile // across * SIDE + tl.arange(0, SIDE), tile % across * SIDE + tl.arange(0, SIDE)
-    totals, query_at, candidate_at, done = tl.zeros((SIDE, SIDE), tl.float32), queries + rows, candidates + columns, 0
+    tile = tl.program_id(0).to(tl.int64)
+    across = tl.cdiv(width, SIDE)
+    rows = tile // across * SIDE + tl.arange(0, SIDE)
+    columns = tile % across * SIDE + tl.arange(0, SIDE)
+    totals = tl.zeros((SIDE, SIDE), tl.float32)
+    query_at = queries + rows
+    candidate_at = candidates + columns
+    done = 0
     while done < dim:
-        query, candidate = (
-            tl.load(query_at, rows < height, other=0.0),
-            tl.load(candidate_at, columns < width, other=0.0),
-        )
+        query = tl.load(query_at, rows < height, other=0.0)
+        candidate = tl.load(candidate_at, columns < width, other=0.0)
         totals += _terms(query[:, None], candidate[None, :], TERM)
-        query_at, candidate_at, done = query_at + height, candidate_at + width, done + 1
+        query_at = query_at + height
+        candidate_at = candidate_at + width
+        done = done + 1
     tl.store(sums + rows[:, None] * width + columns[None, :], totals, (rows[:, None] < height) & (columns < width))
 
 
@@ -151,12 +189,23 @@ def score(term: int, root: bool, factor: float, bias: float, queries: Tensor, ca
 
 @triton.jit
 def _multiply(
-    inputs: tl.tensor, matrices: tl.tensor, groups: tl.tensor, order: tl.tensor, out: tl.tensor, depth: tl.int32,
-    width: tl.int32, down: tl.int32, across: tl.int32, SIDE: tl.constexpr,
-) -> None:  # fmt: skip
+    inputs: tl.tensor,
+    matrices: tl.tensor,
+    groups: tl.tensor,
+    order: tl.tensor,
+    out: tl.tensor,
+    depth: tl.int32,
+    width: tl.int32,
+    down: tl.int32,
+    across: tl.int32,
+    SIDE: tl.constexpr,
+) -> None:
     """Make one strip of one row. Neighbouring programs share their matrix, and find it in the cache."""
-    row, matrix = tl.load(order + tl.program_id(0)), matrices + tl.load(groups + tl.program_id(0)) * depth * width
-    columns, totals, done = tl.program_id(1) * SIDE + tl.arange(0, SIDE), tl.zeros((SIDE,), tl.float32), 0
+    row = tl.load(order + tl.program_id(0))
+    matrix = matrices + tl.load(groups + tl.program_id(0)) * depth * width
+    columns = tl.program_id(1) * SIDE + tl.arange(0, SIDE)
+    totals = tl.zeros((SIDE,), tl.float32)
+    done = 0
     while done < depth:
         inner = done + tl.arange(0, SIDE)[:, None]
         block = tl.load(matrix + inner * down + columns * across, (inner < depth) & (columns < width), other=0.0)
@@ -167,22 +216,34 @@ def _multiply(
 
 def multiply(transposed: bool, inputs: Tensor, matrices: Tensor, groups: Tensor, order: Tensor, out: Tensor) -> None:
     """Multiply each row by its group's matrix."""
-    depth, width = inputs.shape[1], out.shape[1]
-    grid, strides = (len(order), triton.cdiv(width, _SIDE)), (1, depth) if transposed else (width, 1)
+    depth = inputs.shape[1]
+    width = out.shape[1]
+    grid = (len(order), triton.cdiv(width, _SIDE))
+    strides = (1, depth) if transposed else (width, 1)
     launch(_multiply, grid, inputs, matrices, groups, order, out, depth, width, *strides, SIDE=_SIDE)
 
 
 @triton.jit
 def _outer_products(
-    inputs: tl.tensor, upstream: tl.tensor, groups: tl.tensor, order: tl.tensor, gradient: tl.tensor, count: tl.int32,
-    depth: tl.int32, width: tl.int32, SIDE: tl.constexpr,
-) -> None:  # fmt: skip
+    inputs: tl.tensor,
+    upstream: tl.tensor,
+    groups: tl.tensor,
+    order: tl.tensor,
+    gradient: tl.tensor,
+    count: tl.int32,
+    depth: tl.int32,
+    width: tl.int32,
+    SIDE: tl.constexpr,
+) -> None:
     """Sum one tile over a run of sorted rows, and add it to the gradient wherever the group changes."""
-    inner, columns = tl.program_id(1) * SIDE + tl.arange(0, SIDE)[:, None], tl.program_id(2) * SIDE + tl.arange(0, SIDE)
-    place, totals = tl.program_id(0) * SIDE, tl.zeros((SIDE, SIDE), tl.float32)
+    inner = tl.program_id(1) * SIDE + tl.arange(0, SIDE)[:, None]
+    columns = tl.program_id(2) * SIDE + tl.arange(0, SIDE)
+    place = tl.program_id(0) * SIDE
+    totals = tl.zeros((SIDE, SIDE), tl.float32)
     stop = tl.minimum(place + SIDE, count)
     while place < stop:
-        row, group = tl.load(order + place), tl.load(groups + place)
+        row = tl.load(order + place)
+        group = tl.load(groups + place)
         left = tl.load(inputs + row * depth + inner, inner < depth, other=0.0)
         totals += left * tl.load(upstream + row * width + columns, columns < width, other=0.0)
         place += 1
@@ -204,10 +265,20 @@ def matrix_gradient(
 
 @triton.jit
 def _adam(
-    weights: tl.tensor, gradients: tl.tensor, means: tl.tensor, squares: tl.tensor, touched: tl.tensor, size: tl.int64,
-    dim: tl.int32, rate: tl.float32, beta1: tl.float32, beta2: tl.float32, epsilon: tl.float32, retention: tl.float32,
+    weights: tl.tensor,
+    gradients: tl.tensor,
+    means: tl.tensor,
+    squares: tl.tensor,
+    touched: tl.tensor,
+    size: tl.int64,
+    dim: tl.int32,
+    rate: tl.float32,
+    beta1: tl.float32,
+    beta2: tl.float32,
+    epsilon: tl.float32,
+    retention: tl.float32,
     TILE: tl.constexpr,
-) -> None:  # fmt: skip
+) -> None:
     at = tl.program_id(0).to(tl.int64) * TILE + tl.arange(0, TILE)
     live = tl.load(touched + at // dim, at < size, other=0) != 0
     gradient = tl.load(gradients + at, live, other=0.0)
@@ -223,5 +294,6 @@ def _adam(
 def update(constants: np.ndarray, weights: Tensor, *others: Tensor) -> None:
     """Take an Adam step on the touched rows."""
     *tables, touched = others
-    sizes, grid = (weights.numel(), weights.shape[1]), (triton.cdiv(weights.numel(), _TILE),)
+    sizes = (weights.numel(), weights.shape[1])
+    grid = (triton.cdiv(weights.numel(), _TILE),)
     launch(_adam, grid, weights, *tables, touched.view(torch.uint8), *sizes, *constants.tolist(), TILE=_TILE)

@@ -42,18 +42,30 @@ def _gather_run(source: Array, order: Array, start: int, stop: int, run: Array) 
 
 @helper
 def _product_tile(
-    left: Array, first: int, across: int, down: int, right: Array, base: int, ahead: int, depth: int, at: int,
+    left: Array,
+    first: int,
+    across: int,
+    down: int,
+    right: Array,
+    base: int,
+    ahead: int,
+    depth: int,
+    at: int,
     count: int,
-) -> Six:  # fmt: skip
+) -> Six:
     """Sum ``left[first + i * across + k * down] * right[base + k, at:]`` over k, for six values of i."""
     a = b = c = d = e = f = full_double(0)
     # Unsigned indexes spare the check for negative ones.
     places = np.uint64(across), np.uint64(2 * across), np.uint64(3 * across), np.uint64(4 * across)
     for k in range(depth):
         prefetch(right, ahead + k, at)  # The next matrix.
-        strip, i = load_double(right, base + k, at, count), np.uint64(first + k * down)
-        a, b, c = a + left[i] * strip, b + left[i + places[0]] * strip, c + left[i + places[1]] * strip
-        d, e = d + left[i + places[2]] * strip, e + left[i + places[3]] * strip
+        strip = load_double(right, base + k, at, count)
+        i = np.uint64(first + k * down)
+        a = a + left[i] * strip
+        b = b + left[i + places[0]] * strip
+        c = c + left[i + places[1]] * strip
+        d = d + left[i + places[2]] * strip
+        e = e + left[i + places[3]] * strip
         f = f + left[i + places[3] + places[0]] * strip
     return a, b, c, d, e, f
 
@@ -103,8 +115,11 @@ def _multiply(
         start, last = share(len(order), part, parts)
         run, flat = _room_for_run(inputs.shape[1])
         while start < last:
-            stop, height = _run_stop(groups, start, last), (out if transposed else inputs).shape[1]
-            base, ahead, rows = groups[start] * height, groups[min(stop, last - 1)] * height, order[start:stop]
+            stop = _run_stop(groups, start, last)
+            height = (out if transposed else inputs).shape[1]
+            base = groups[start] * height
+            ahead = groups[min(stop, last - 1)] * height
+            rows = order[start:stop]
             _gather_run(inputs, order, start, stop, run)
             for row in rows:
                 prefetch_row(out, row)
@@ -123,10 +138,8 @@ def _add_outer_products(
         for row in range(inner + 6, min(inner + 12, last)):
             prefetch_row(gradient, base + row)
         for at in range(0, gradient.shape[1], DOUBLE):
-            tile, count = (
-                _product_tile(inputs, inner, 1, down, upstream, 0, 0, depth, at, DOUBLE),
-                gradient.shape[1] - at,
-            )
+            tile = _product_tile(inputs, inner, 1, down, upstream, 0, 0, depth, at, DOUBLE)
+            count = gradient.shape[1] - at
             for i in range(6):
                 if inner + i < last:
                     row = base + inner + i
@@ -141,10 +154,12 @@ def _matrix_gradient(
     for part in prange(parts):
         # Threads split the rows of every matrix: one group may hold most of the batch.
         first, last = share(inputs.shape[1], part, parts)
-        (left, flat), (right, _) = _room_for_run(inputs.shape[1]), _room_for_run(upstream.shape[1])
+        (left, flat) = _room_for_run(inputs.shape[1])
+        (right, _) = _room_for_run(upstream.shape[1])
         start = 0
         while start < len(order):
-            stop, base = _run_stop(groups, start, len(order)), groups[start] * inputs.shape[1]
+            stop = _run_stop(groups, start, len(order))
+            base = groups[start] * inputs.shape[1]
             touched[groups[start]] = True
             _gather_run(inputs, order, start, stop, left)
             _gather_run(upstream, order, start, stop, right)
@@ -160,7 +175,8 @@ class _GroupedProduct(torch.autograd.Function):
             order = torch.from_numpy(np.argsort(ids.numpy().astype(np.uint16), kind="stable"))
         else:
             order = ids.argsort(stable=True)
-        groups, out = ids.index_select(0, order), inputs.new_empty(len(inputs), width)
+        groups = ids.index_select(0, order)
+        out = inputs.new_empty(len(inputs), width)
         _multiply(False, inputs, table.view(-1, width), groups, order, out)
         ctx.save_for_backward(inputs, table, groups, order)
         return out
@@ -168,7 +184,9 @@ class _GroupedProduct(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         inputs, table, groups, order = ctx.saved_tensors
-        upstream, to_inputs, target = upstream.contiguous(), torch.empty_like(inputs), gradient_target(table)
+        upstream = upstream.contiguous()
+        to_inputs = torch.empty_like(inputs)
+        target = gradient_target(table)
         width = upstream.shape[1]
         _multiply(True, upstream, table.view(-1, width), groups, order, to_inputs)
         _matrix_gradient(inputs, upstream, groups, order, target.values.view(-1, width), target.touched)
@@ -187,10 +205,12 @@ def project(vectors: Tensor, matrices: Tensor | Matrices) -> Tensor:
     if isinstance(matrices, Tensor):
         return torch.einsum("...n,...nm->...m", vectors, matrices)
     check_rows(matrices.ids, len(matrices.table))
-    table, ids = matrices.table, upload(matrices.ids, matrices.table.device)
+    table = matrices.table
+    ids = upload(matrices.ids, matrices.table.device)
     dim = vectors.shape[-1]
     shape = torch.broadcast_shapes(vectors.shape[:-1], ids.shape)
-    inputs, ids = vectors.expand(*shape, dim).reshape(-1, dim), ids.expand(shape).reshape(-1).long()
+    inputs = vectors.expand(*shape, dim).reshape(-1, dim)
+    ids = ids.expand(shape).reshape(-1).long()
     if has_kernels(inputs, table):
         out = _GroupedProduct.apply(inputs.contiguous(), table, ids)
     else:

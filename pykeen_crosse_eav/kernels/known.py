@@ -130,7 +130,8 @@ class Known(NamedTuple):
 
     def holds(self, wanted: Tensor) -> Tensor:
         """Tell, on their device, whether each row knows each of ``(k,)`` answers: ``(b, k)``."""
-        (starts, stops, lifts), keys = self._on(wanted.device), resident(self.answers, wanted.device, _rising_keys)
+        (starts, stops, lifts) = self._on(wanted.device)
+        keys = resident(self.answers, wanted.device, _rising_keys)
         places = torch.searchsorted(keys, lifts + wanted).clamp_(max=len(self.answers))
         return (starts <= places) & (places < stops) & (keys[places] == lifts + wanted)
 

@@ -22,7 +22,8 @@ def _row_loss(scores: Array, row: int, signs: Array, weight: float, slopes: Arra
     for at in range(0, scores.shape[1], LANES):
         count = scores.shape[1] - at
         sign = load(signs, 0, at, count)
-        x, factor = sign * load(scores, row, at, count), simd.if_less(sign, 0.0, weight, sign)
+        x = sign * load(scores, row, at, count)
+        factor = simd.if_less(sign, 0.0, weight, sign)
         small = simd.exp(0.0 - simd.absolute(x))
         losses = losses + factor * (simd.at_least(x, 0.0) + simd.log1p(small))
         store(slopes, row, at, count, factor * sign * simd.if_less(x, 0.0, small, 1.0) / (1.0 + small))
@@ -40,7 +41,9 @@ def _losses(parts: int, scores: Array, signs: Array, weights: Array, losses: Arr
 class _LogisticLoss(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, scores: Tensor, weights: Tensor) -> Tensor:
-        signs, losses, ctx.slopes = torch.ones(1, scores.shape[1]), torch.empty(len(scores)), torch.empty_like(scores)
+        signs = torch.ones(1, scores.shape[1])
+        losses = torch.empty(len(scores))
+        ctx.slopes = torch.empty_like(scores)
         signs[0, 0] = -1
         _losses(scores, signs, weights, losses, ctx.slopes)
         return losses.sum()

@@ -53,7 +53,8 @@ def _add_strip(
 
 @helper
 def _sum_tile(term: int, queries: Array, rows: Four, candidates: Array, columns: Four) -> Tile:
-    sums, (strips, rest) = (full_wide(0), full_wide(0), full_wide(0), full_wide(0)), divmod(candidates.shape[1], LANES)
+    sums = (full_wide(0), full_wide(0), full_wide(0), full_wide(0))
+    (strips, rest) = divmod(candidates.shape[1], LANES)
     for strip in range(strips):
         sums = _add_strip(term, sums, queries, rows, candidates, columns, strip * LANES, LANES)
     if rest:
@@ -80,9 +81,16 @@ def store_tile(out: Array, rows: Four, column: int, count: int, tile: Tile) -> N
 
 @helper
 def _score_block(
-    term: int, root: bool, factor: float, bias: float, queries: Array, candidates: Array, start: int, stop: int,
+    term: int,
+    root: bool,
+    factor: float,
+    bias: float,
+    queries: Array,
+    candidates: Array,
+    start: int,
+    stop: int,
     scores: Array,
-) -> None:  # fmt: skip
+) -> None:
     for first in range(0, len(queries), 4):
         rows = four_from(first, len(queries))
         for column in range(start, stop, 4):
@@ -145,7 +153,8 @@ def compare_pairwise(comparison: Comparison, queries: Tensor, candidates: Tensor
     candidates therefore tie exactly and ranks do not depend on the batch size, which a BLAS does not promise.
     """
     if has_kernels(queries, candidates):
-        queries, candidates = queries.contiguous(), candidates.contiguous()
+        queries = queries.contiguous()
+        candidates = candidates.contiguous()
         if not (torch.is_grad_enabled() and (queries.requires_grad or candidates.requires_grad)):
             return _native_scores(comparison, queries, candidates)
         if comparison.term == ABSOLUTE:

@@ -42,23 +42,39 @@ def _gallop(values: Array, start: int, stop: int, wanted: int) -> int:
     """Do ``lower_bound``, at a cost that grows with the distance from ``start`` alone."""
     step = 1
     while start + step < stop and values[start + step - 1] < wanted:
-        start, step = start + step, 2 * step
+        start = start + step
+        step = 2 * step
     return lower_bound(values, start, min(start + step, stop), wanted)
 
 
 @helper
 def _list_paths(
-    stop: int, limit: int, nodes: Array, offsets: Array, labels: Array, head: int, tail: int, patterns: Array,
-    middles: Array, at: int, room: int,
-) -> tuple[int, bool]:  # fmt: skip
+    stop: int,
+    limit: int,
+    nodes: Array,
+    offsets: Array,
+    labels: Array,
+    head: int,
+    tail: int,
+    patterns: Array,
+    middles: Array,
+    at: int,
+    room: int,
+) -> tuple[int, bool]:
     """Count the paths, write the first ``room`` of them at ``at``, and tell whether the limit cut the search."""
-    count, i_stop, j, j_stop = 0, offsets[head + 1], offsets[tail], offsets[tail + 1]
+    count = 0
+    i_stop = offsets[head + 1]
+    j = offsets[tail]
+    j_stop = offsets[tail + 1]
     i = lower_bound(nodes, offsets[head], i_stop, tail)
     while i < i_stop and nodes[i] == tail:
         if count < room:
-            patterns[at + count], middles[at + count] = labels[i] * (stop + 1) + stop, -1
-        count, i = count + 1, i + 1
-    i, steps = offsets[head], 0
+            patterns[at + count] = labels[i] * (stop + 1) + stop
+            middles[at + count] = -1
+        count = count + 1
+        i = i + 1
+    i = offsets[head]
+    steps = 0
     while i < i_stop and j < j_stop and head != tail:
         steps += 1
         if steps + count > limit:
@@ -71,24 +87,46 @@ def _list_paths(
             back = j
             while back < j_stop and nodes[back] == nodes[i]:
                 if count < room:
-                    patterns[at + count], middles[at + count] = labels[i] * (stop + 1) + (labels[back] ^ 1), nodes[i]
-                count, back = count + 1, back + 1
+                    patterns[at + count] = labels[i] * (stop + 1) + (labels[back] ^ 1)
+                    middles[at + count] = nodes[i]
+                count = count + 1
+                back = back + 1
             i += 1
     return count, False
 
 
 @kernel
 def _between(
-    parts: int, stop: int, limit: int, nodes: Array, offsets: Array, labels: Array, heads: Array, tails: Array,
-    places: Array, patterns: Array, middles: Array, counts: Array, cut: Array,
-) -> None:  # fmt: skip
+    parts: int,
+    stop: int,
+    limit: int,
+    nodes: Array,
+    offsets: Array,
+    labels: Array,
+    heads: Array,
+    tails: Array,
+    places: Array,
+    patterns: Array,
+    middles: Array,
+    counts: Array,
+    cut: Array,
+) -> None:
     for part in prange(parts):
         for block in range(64 * part, len(heads), 64 * parts):  # Hubs come in runs, so the threads take turns.
             for row in range(block, min(block + 64, len(heads))):
                 counts[row], cut[row] = _list_paths(
-                    stop, limit, nodes, offsets, labels, heads[row], tails[row], patterns, middles,
-                    places[row], places[row + 1] - places[row],
-                )  # fmt: skip
+                    stop,
+                    limit,
+                    nodes,
+                    offsets,
+                    labels,
+                    heads[row],
+                    tails[row],
+                    patterns,
+                    middles,
+                    places[row],
+                    places[row + 1] - places[row],
+                )
 
 
 class Paths(NamedTuple):
@@ -103,7 +141,8 @@ class Paths(NamedTuple):
 
 def count_paths(neighbours: Neighbours, stop: int, heads: Tensor, tails: Tensor, limit: int = 2**62) -> Tensor:
     """Return how many paths :func:`list_paths` finds for each pair."""
-    counts, cut = torch.empty(len(heads), dtype=torch.long), torch.empty(len(heads), dtype=torch.bool)
+    counts = torch.empty(len(heads), dtype=torch.long)
+    cut = torch.empty(len(heads), dtype=torch.bool)
     nowhere = torch.zeros(len(heads) + 1, dtype=torch.long)
     _between(stop, limit, *neighbours, heads.contiguous(), tails.contiguous(), nowhere, nowhere, nowhere, counts, cut)
     return counts
@@ -114,7 +153,8 @@ def list_paths(
 ) -> Paths:
     """List the paths between ``(b,)`` pairs, in at most ``limit`` steps of search for each."""
     counts = count_paths(neighbours, stop, heads, tails, limit) if counts is None else counts.clone()
-    places, cut = offsets_of(counts), torch.empty(len(heads), dtype=torch.bool)
+    places = offsets_of(counts)
+    cut = torch.empty(len(heads), dtype=torch.bool)
     patterns, middles = torch.empty(2, int(places[-1]), dtype=torch.long)
     _between(stop, limit, *neighbours, heads.contiguous(), tails.contiguous(), places, patterns, middles, counts, cut)
     return Paths(Segments(patterns, places), middles, cut)
@@ -122,9 +162,18 @@ def list_paths(
 
 @helper
 def _tally_fan(
-    sign: int, node: int, fan: int, nodes: Array, offsets: Array, labels: Array, fan_labels: Array, fan_offsets: Array,
-    ends: Array, starts: Array, tally: Array,
-) -> None:  # fmt: skip
+    sign: int,
+    node: int,
+    fan: int,
+    nodes: Array,
+    offsets: Array,
+    labels: Array,
+    fan_labels: Array,
+    fan_offsets: Array,
+    ends: Array,
+    starts: Array,
+    tally: Array,
+) -> None:
     """Add, for each second label, the number of paths that begin with this fan and do not return to its node."""
     tally[len(tally) - 1] += sign * (starts[fan + 1] - starts[fan])
     back = offsets[node]
@@ -140,9 +189,20 @@ def _tally_fan(
 
 @kernel
 def _count_trials(
-    parts: int, stop: int, nodes: Array, offsets: Array, labels: Array, fan_labels: Array, fan_offsets: Array,
-    ends: Array, starts: Array, rule_patterns: Array, rule_offsets: Array, rule_seconds: Array, trials: Array,
-) -> None:  # fmt: skip
+    parts: int,
+    stop: int,
+    nodes: Array,
+    offsets: Array,
+    labels: Array,
+    fan_labels: Array,
+    fan_offsets: Array,
+    ends: Array,
+    starts: Array,
+    rule_patterns: Array,
+    rule_offsets: Array,
+    rule_seconds: Array,
+    trials: Array,
+) -> None:
     for part in prange(parts):
         tally = np.zeros(stop + 1, dtype=np.int64)
         for lane in range(part, len(trials), parts):
@@ -186,9 +246,19 @@ def _add_fan(
 
 @helper
 def _walk(
-    stop: int, labels: Array, offsets: Array, ends: Array, starts: Array, patterns: Array, weights: Array,
-    rule: int, last_rule: int, node: int, sums: Array, seen: Array,
-) -> int:  # fmt: skip
+    stop: int,
+    labels: Array,
+    offsets: Array,
+    ends: Array,
+    starts: Array,
+    patterns: Array,
+    weights: Array,
+    rule: int,
+    last_rule: int,
+    node: int,
+    sums: Array,
+    seen: Array,
+) -> int:
     """Add each rule's weight to the end of each of its paths. Return how many ends ``seen`` then lists."""
     count = 0
     for fan in range(offsets[node], offsets[node + 1]):
@@ -198,24 +268,40 @@ def _walk(
         if rule < last_rule and patterns[rule] == lowest + stop:
             count = _add_fan(ends, starts[fan], starts[fan + 1], node, weights[rule], sums, seen, count)
         for edge in range(starts[fan], starts[fan + 1] if first < rule else 0):
-            i, onward, last = first, offsets[ends[edge]], offsets[ends[edge] + 1]
+            i = first
+            onward = offsets[ends[edge]]
+            last = offsets[ends[edge] + 1]
             while i < rule and onward < last:
                 second = patterns[i] - lowest
                 if second == labels[onward]:
                     count = _add_fan(ends, starts[onward], starts[onward + 1], node, weights[i], sums, seen, count)
-                i, onward = i + (second <= labels[onward]), onward + (labels[onward] <= second)
+                i = i + (second <= labels[onward])
+                onward = onward + (labels[onward] <= second)
     return count
 
 
 @kernel
 def _follow(
-    parts: int, stop: int, labels: Array, offsets: Array, ends: Array, starts: Array, patterns: Array,
-    rule_offsets: Array, weights: Array, origins: Array, asked: Array, wanted: Array, found: Array,
-) -> None:  # fmt: skip
+    parts: int,
+    stop: int,
+    labels: Array,
+    offsets: Array,
+    ends: Array,
+    starts: Array,
+    patterns: Array,
+    rule_offsets: Array,
+    weights: Array,
+    origins: Array,
+    asked: Array,
+    wanted: Array,
+    found: Array,
+) -> None:
     for part in prange(parts):
-        sums, seen = np.zeros(len(offsets), dtype=np.float32), np.empty(len(offsets), dtype=np.int64)
+        sums = np.zeros(len(offsets), dtype=np.float32)
+        seen = np.empty(len(offsets), dtype=np.int64)
         for row in range(part, len(origins), parts):
-            first, last = rule_offsets[asked[row]], rule_offsets[asked[row] + 1]
+            first = rule_offsets[asked[row]]
+            last = rule_offsets[asked[row] + 1]
             count = _walk(stop, labels, offsets, ends, starts, patterns, weights, first, last, origins[row], sums, seen)
             for place in range(len(wanted)):
                 found[row, place] = sums[wanted[place]]

@@ -22,7 +22,8 @@ _LOOKAHEAD = 8
 @helper
 def _share_rows(offsets: Array, part: int, parts: int) -> tuple[int, int]:
     """Return the rows of one thread, chosen so that all threads get about as many items."""
-    rows, index = len(offsets) - 1, np.int64(part)
+    rows = len(offsets) - 1
+    index = np.int64(part)
     start = np.searchsorted(offsets, offsets[rows] * index // parts)
     return start, rows if index + 1 == parts else np.searchsorted(offsets, offsets[rows] * (index + 1) // parts)
 
@@ -39,13 +40,22 @@ def _candidate(table: Array, item: int, normals: Array | None, row: int, height:
 
 @helper
 def _compare_row(
-    term: int, queries: Array, table: Array, normals: Array | None, items: Array, row: int, start: int, stop: int,
-    heights: Array, sums: Array,
-) -> None:  # fmt: skip
+    term: int,
+    queries: Array,
+    table: Array,
+    normals: Array | None,
+    items: Array,
+    row: int,
+    start: int,
+    stop: int,
+    heights: Array,
+    sums: Array,
+) -> None:
     dim = table.shape[1]
     for pair in range(start, stop):
         prefetch_row(table, items[min(pair + _LOOKAHEAD, len(items) - 1)])
-        item, height = items[pair], np.float32(0)
+        item = items[pair]
+        height = np.float32(0)
         if normals is not None:
             lanes = full_wide(0)
             for at in range(0, dim, WIDE):
@@ -61,9 +71,16 @@ def _compare_row(
 @with_twin("compare")
 @kernel
 def _compare(
-    parts: int, term: int, queries: Array, table: Array, normals: Array | None, items: Array, offsets: Array,
-    heights: Array, sums: Array,
-) -> None:  # fmt: skip
+    parts: int,
+    term: int,
+    queries: Array,
+    table: Array,
+    normals: Array | None,
+    items: Array,
+    offsets: Array,
+    heights: Array,
+    sums: Array,
+) -> None:
     for part in prange(parts):
         first, last = _share_rows(offsets, part, parts)
         for row in range(first, last):
@@ -72,9 +89,20 @@ def _compare(
 
 @helper
 def _pull_row(
-    term: int, queries: Array, table: Array, normals: Array | None, items: Array, row: int, start: int, stop: int,
-    weights: Array, heights: Array, tilts: Array, to_queries: Array, to_normals: Array,
-) -> None:  # fmt: skip
+    term: int,
+    queries: Array,
+    table: Array,
+    normals: Array | None,
+    items: Array,
+    row: int,
+    start: int,
+    stop: int,
+    weights: Array,
+    heights: Array,
+    tilts: Array,
+    to_queries: Array,
+    to_normals: Array,
+) -> None:
     dim = table.shape[1]
     if normals is not None:
         for pair in range(start, stop):
@@ -105,37 +133,74 @@ def _pull_row(
 @with_twin("pull")
 @kernel
 def _pull(
-    parts: int, term: int, queries: Array, table: Array, normals: Array | None, items: Array, offsets: Array,
-    weights: Array, heights: Array, tilts: Array, to_queries: Array, to_normals: Array,
-) -> None:  # fmt: skip
+    parts: int,
+    term: int,
+    queries: Array,
+    table: Array,
+    normals: Array | None,
+    items: Array,
+    offsets: Array,
+    weights: Array,
+    heights: Array,
+    tilts: Array,
+    to_queries: Array,
+    to_normals: Array,
+) -> None:
     """Sum, for each query and its normal, the weighted derivatives of its pairs."""
     for part in prange(parts):
         first, last = _share_rows(offsets, part, parts)
         for row in range(first, last):
             _pull_row(
-                term, queries, table, normals, items, row, offsets[row], offsets[row + 1],
-                weights, heights, tilts, to_queries, to_normals,
-            )  # fmt: skip
+                term,
+                queries,
+                table,
+                normals,
+                items,
+                row,
+                offsets[row],
+                offsets[row + 1],
+                weights,
+                heights,
+                tilts,
+                to_queries,
+                to_normals,
+            )
 
 
 @helper
 def _push_part(
-    part: int, parts: int, term: int, queries: Array, table: Array, normals: Array | None, items: Array,
-    offsets: Array, weights: Array, heights: Array, tilts: Array, to_table: Array, touched: Array, queue: Array,
-) -> None:  # fmt: skip
+    part: int,
+    parts: int,
+    term: int,
+    queries: Array,
+    table: Array,
+    normals: Array | None,
+    items: Array,
+    offsets: Array,
+    weights: Array,
+    heights: Array,
+    tilts: Array,
+    to_table: Array,
+    touched: Array,
+    queue: Array,
+) -> None:
     # Each table row belongs to one thread, so no two threads write it, and its sum always has the same order.
-    dim, row, scanned = table.shape[1], 0, 0
+    dim = table.shape[1]
+    row = 0
+    scanned = 0
     while scanned < len(items):
         queued = 0
         while scanned < len(items) and queued < len(queue):  # Without a branch on the owner, which is a coin toss.
             while offsets[row + 1] <= scanned:
                 row += 1
-            queue[queued, 0], queue[queued, 1] = scanned, row
+            queue[queued, 0] = scanned
+            queue[queued, 1] = row
             queued += owner(items[scanned], parts) == part
             scanned += 1
         for place in range(queued):
             prefetch_row(to_table, items[queue[min(place + _LOOKAHEAD, queued - 1), 0]])
-            pair, source = queue[place, 0], queue[place, 1]
+            pair = queue[place, 0]
+            source = queue[place, 1]
             item = items[pair]
             if not touched[item]:
                 touched[item] = True
@@ -152,36 +217,70 @@ def _push_part(
 @with_twin("push")
 @kernel
 def _push(
-    parts: int, term: int, queries: Array, table: Array, normals: Array | None, items: Array, offsets: Array,
-    weights: Array, heights: Array, tilts: Array, to_table: Array, touched: Array,
-) -> None:  # fmt: skip
+    parts: int,
+    term: int,
+    queries: Array,
+    table: Array,
+    normals: Array | None,
+    items: Array,
+    offsets: Array,
+    weights: Array,
+    heights: Array,
+    tilts: Array,
+    to_table: Array,
+    touched: Array,
+) -> None:
     """Add, to each table row, the weighted derivatives of the pairs that it is in."""
     for part in prange(parts):
         queue = np.empty((1024, 2), dtype=np.int64)
         _push_part(
-            np.int64(part), parts, term, queries, table, normals, items, offsets,
-            weights, heights, tilts, to_table, touched, queue,
-        )  # fmt: skip
+            np.int64(part),
+            parts,
+            term,
+            queries,
+            table,
+            normals,
+            items,
+            offsets,
+            weights,
+            heights,
+            tilts,
+            to_table,
+            touched,
+            queue,
+        )
 
 
 _UNUSED = torch.empty(0)
 
 
 def _table_gradient(
-    term: int, queries: Tensor, table: Tensor, lists: Segments, weights: Tensor,
-    normals: Tensor | None = None, heights: Tensor = _UNUSED, tilts: Tensor = _UNUSED,
-) -> Tensor | None:  # fmt: skip
+    term: int,
+    queries: Tensor,
+    table: Tensor,
+    lists: Segments,
+    weights: Tensor,
+    normals: Tensor | None = None,
+    heights: Tensor = _UNUSED,
+    tilts: Tensor = _UNUSED,
+) -> Tensor | None:
     target = gradient_target(table)
     _push(term, queries, table, normals, *lists, weights, heights, tilts, target.values, target.touched)
     return target.for_autograd
 
 
 def ragged_gradients(
-    term: int, queries: Tensor, table: Tensor, lists: Segments, weights: Tensor,
-    normals: Tensor | None = None, heights: Tensor = _UNUSED,
-) -> tuple[Tensor, Tensor | None, Tensor | None]:  # fmt: skip
+    term: int,
+    queries: Tensor,
+    table: Tensor,
+    lists: Segments,
+    weights: Tensor,
+    normals: Tensor | None = None,
+    heights: Tensor = _UNUSED,
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
     """Return the gradients of ``sum(weights * sums)`` by the queries, the table and the normals."""
-    to_queries, tilts = torch.empty_like(queries), torch.empty_like(heights)
+    to_queries = torch.empty_like(queries)
+    tilts = torch.empty_like(heights)
     to_normals = to_queries if normals is None else torch.empty_like(normals)
     if queries.requires_grad or normals is not None:
         _pull(term, queries, table, normals, *lists, weights, heights, tilts, to_queries, to_normals)
@@ -198,7 +297,8 @@ class _RaggedSums(torch.autograd.Function):
         heights = _UNUSED if normals is None else torch.empty_like(sums)
         _compare(term, queries, table, normals, *lists, heights, sums)
         ctx.save_for_backward(queries, table, normals, heights)
-        ctx.lists, ctx.term = lists, term
+        ctx.lists = lists
+        ctx.term = term
         return sums
 
     @staticmethod
@@ -261,7 +361,8 @@ class _WeightedSums(torch.autograd.Function):
 def weighted_sums(table: Tensor, lists: Segments, weights: Tensor) -> Tensor:
     """Sum each list's rows of a ``(n, d)`` table, with one constant weight for each item: ``(lists, d)``."""
     check_rows(lists.items, len(table))
-    lists, weights = lists.to(table.device), upload(weights.to(table.dtype), table.device)
+    lists = lists.to(table.device)
+    weights = upload(weights.to(table.dtype), table.device)
     if not has_kernels(table):
         return table.new_zeros(len(lists.offsets) - 1, table.shape[1]).index_add(
             0, lists.rows(), table[lists.items] * weights.unsqueeze(1)

@@ -27,7 +27,8 @@ def _count(parts: int, scores: Array, truths: Array, counts: Array) -> None:
     for part in prange(parts):
         first, last = share(len(scores), part, parts)
         for row in range(first, last):
-            line, truth = scores[row], truths[row]
+            line = scores[row]
+            truth = truths[row]
             above = equal = candidates = nan = np.int32(0)
             for column in range(len(line)):
                 score = line[column]
@@ -35,7 +36,10 @@ def _count(parts: int, scores: Array, truths: Array, counts: Array) -> None:
                 equal = np.int32(equal + (score == truth))
                 candidates = np.int32(candidates + (score > np.float32(-np.inf)))
                 nan = np.int32(nan + (score != score))
-            counts[0, row], counts[1, row], counts[2, row], counts[3, row] = above, equal, candidates, nan
+            counts[0, row] = above
+            counts[1, row] = equal
+            counts[2, row] = candidates
+            counts[3, row] = nan
 
 
 def compare_with_truth(scores: Tensor, truths: Tensor) -> tuple[Tensor, ...]:

@@ -50,7 +50,9 @@ def _mark(parts: int, flag: bool, count: int, scores: Array, flags: Array, chose
         heap = np.empty(count + 1, dtype=np.float32)
         first, last = share(len(scores), part, parts)
         for row in range(first, last):
-            line, flagged, marks = scores[row], flags[row], chosen[row]
+            line = scores[row]
+            flagged = flags[row]
+            marks = chosen[row]
             bar = find_bar(line, flagged, flag, heap)
             for place in range(len(line)):
                 marks[place] |= (line[place] > bar) & (flagged[place] == flag)

@@ -22,13 +22,15 @@ from .launch import helper
 _FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
 _MASKS_ARE_FREE = "+avx512f" in _FEATURES
 LANES = 16 if _MASKS_ARE_FREE else 8
-DOUBLE, WIDE = 2 * LANES, 4 * LANES
+DOUBLE = 2 * LANES
+WIDE = 4 * LANES
 #: Holds one bit for each lane of a wide vector.
 SIGN_BITS = torch.int64 if WIDE == 64 else torch.int32
 #: A tile of four wide vectors takes sixteen registers, which is all that AVX2 has. There it is made in two halves.
 TILE_FITS = _MASKS_ARE_FREE
 
-_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_FLOAT = ir.FloatType()
+_INT = ir.IntType(32)
 
 
 class Vector(types.Type):
@@ -125,7 +127,9 @@ def _filler(width: int) -> Any:
     return intrinsic(lambda typing, number: (Vector(width)(number), _lanewise(lambda builder, vector: vector)))
 
 
-full, full_double, full_wide = _filler(LANES), _filler(DOUBLE), _filler(WIDE)
+full = _filler(LANES)
+full_double = _filler(DOUBLE)
+full_wide = _filler(WIDE)
 
 
 @intrinsic
@@ -144,7 +148,8 @@ def with_signs(typing: Any, number: Any, bits: Any) -> Any:
     """Fill a wide vector with a number, negated in the lanes whose :func:`sign_bits` are set."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector, integers = _as_vector(context, builder, values[0], number, WIDE), ir.VectorType(_INT, WIDE)
+        vector = _as_vector(context, builder, values[0], number, WIDE)
+        integers = ir.VectorType(_INT, WIDE)
         words = builder.bitcast(values[1], ir.VectorType(_INT, WIDE // 32))
         spread = _shuffle(builder, words, words, [lane // 32 for lane in range(WIDE)])
         shifted = builder.shl(spread, ir.Constant(integers, [31 - lane % 32 for lane in range(WIDE)]))
@@ -163,7 +168,8 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 def _store_in_pieces(builder: Any, pointer: Any, vector: Any, count: Any) -> None:
     """Write fewer lanes than there are, by halves. AVX2's masked store takes AMD's processors dozens of cycles."""
-    width, element = vector.type.count // 2, vector.type.element
+    width = vector.type.count // 2
+    element = vector.type.element
     pointer = builder.bitcast(pointer, element.as_pointer())
     while width:
         piece = builder.and_(count, count.type(width))
@@ -171,7 +177,9 @@ def _store_in_pieces(builder: Any, pointer: Any, vector: Any, count: Any) -> Non
         low, high = (_shuffle(builder, vector, vector, list(range(at, at + width))) for at in (0, width))
         with builder.if_then(wanted):
             builder.store(low, builder.bitcast(pointer, low.type.as_pointer()), align=1)
-        pointer, vector, width = builder.gep(pointer, [piece]), builder.select(wanted, high, low), width // 2
+        pointer = builder.gep(pointer, [piece])
+        vector = builder.select(wanted, high, low)
+        width = width // 2
 
 
 def _access(context: Any, builder: Any, signature: Any, values: Any, width: int, stored: Any = None) -> Any:
@@ -226,7 +234,9 @@ def _loader(width: int) -> Any:
     return intrinsic(load)
 
 
-load, load_double, load_wide = _loader(LANES), _loader(DOUBLE), _loader(WIDE)
+load = _loader(LANES)
+load_double = _loader(DOUBLE)
+load_wide = _loader(WIDE)
 
 
 @intrinsic
@@ -234,7 +244,8 @@ def store(typing: Any, array: Any, row: Any, column: Any, count: Any, vector: An
     """Write the first ``count`` lanes of ``vector`` to ``array[row, column:]``."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        stored, width = values[4], vector.width
+        stored = values[4]
+        width = vector.width
         if array.dtype == types.uint16:
             bits = builder.add(builder.bitcast(stored, ir.VectorType(_INT, width)), _filled(_INT, width, 0x8000))
             stored = builder.trunc(builder.lshr(bits, _filled(_INT, width, 16)), ir.VectorType(ir.IntType(16), width))

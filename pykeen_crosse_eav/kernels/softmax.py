@@ -41,13 +41,22 @@ def has_fast_bfloat16() -> bool:
 
 @helper
 def _exponentiate_row(
-    distance: bool, root: bool, factor: float, floor: float, products: Array, row: int, query_square: float,
-    per_column: Array, base: float, scratch: Array,
-) -> tuple[float, float, float]:  # fmt: skip
+    distance: bool,
+    root: bool,
+    factor: float,
+    floor: float,
+    products: Array,
+    row: int,
+    query_square: float,
+    per_column: Array,
+    base: float,
+    scratch: Array,
+) -> tuple[float, float, float]:
     width = products.shape[1]
     peaks = full(base)
     for at in range(0, width, LANES):
-        sums, slope = load(products, row, at, width - at), full(factor)
+        sums = load(products, row, at, width - at)
+        slope = full(factor)
         if distance:
             squares = load(per_column, 1, at, LANES) + query_square
             sums = simd.at_least(squares - 2.0 * sums, squares * floor + 1e-20)
@@ -71,9 +80,17 @@ def _exponentiate_row(
 
 @kernel
 def _exponentiate(
-    parts: int, distance: bool, root: bool, factor: float, floor: float, products: Array, query_squares: Array,
-    per_column: Array, bases: Array, per_row: Array,
-) -> None:  # fmt: skip
+    parts: int,
+    distance: bool,
+    root: bool,
+    factor: float,
+    floor: float,
+    products: Array,
+    query_squares: Array,
+    per_column: Array,
+    bases: Array,
+    per_row: Array,
+) -> None:
     """Turn dot products into scores, and overwrite them with the derivatives of ``sum(exp(scores - peak))``."""
     for part in prange(parts):
         scratch = np.empty(per_column.shape, dtype=np.float32)
@@ -87,10 +104,16 @@ def _exponentiate(
 class _SharedLogSumExp(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, queries: Tensor, candidates: Tensor, bases: Tensor, comparison: Comparison,
-        negatives: SharedNegatives, dtype: torch.dtype,
-    ) -> Tensor:  # fmt: skip
-        distance, width = comparison.term != PRODUCT, len(candidates)
+        ctx: Any,
+        queries: Tensor,
+        candidates: Tensor,
+        bases: Tensor,
+        comparison: Comparison,
+        negatives: SharedNegatives,
+        dtype: torch.dtype,
+    ) -> Tensor:
+        distance = comparison.term != PRODUCT
+        width = len(candidates)
         per_column = torch.zeros(2, -(-width // LANES) * LANES)
         per_column[0, :width] = negatives.corrections + comparison.bias
         per_column[0, width:] = -torch.inf
@@ -98,7 +121,8 @@ class _SharedLogSumExp(torch.autograd.Function):
         if distance:
             per_column[1, :width] = torch.linalg.vector_norm(candidates, dim=1).square()
             query_squares = torch.linalg.vector_norm(queries, dim=1).square()
-        rounded, per_row = candidates.to(dtype), torch.empty(len(queries), 3)
+        rounded = candidates.to(dtype)
+        per_row = torch.empty(len(queries), 3)
         step = max(64, _BLOCK // width)
         ctx.blocks = []
         for start in range(0, len(queries), step):
@@ -107,9 +131,16 @@ class _SharedLogSumExp(torch.autograd.Function):
             # A squared distance below the rounding error of the products is noise, and its root's slope explodes.
             floor = torch.finfo(dtype).eps / 4
             _exponentiate(
-                distance, comparison.takes_root, comparison.factor, floor, products, query_squares[rows],
-                per_column, bases[rows], per_row[rows],
-            )  # fmt: skip
+                distance,
+                comparison.takes_root,
+                comparison.factor,
+                floor,
+                products,
+                query_squares[rows],
+                per_column,
+                bases[rows],
+                per_row[rows],
+            )
             ctx.blocks.append((rows, products))
         totals = per_row[:, 0] + per_row[:, 1].log()
         ctx.save_for_backward(queries, candidates, rounded, per_row, (bases - totals).exp())
@@ -121,7 +152,8 @@ class _SharedLogSumExp(torch.autograd.Function):
         queries, candidates, rounded, per_row, base_shares = ctx.saved_tensors
         # The derivatives of |q - c|^2 are -2 (c - q) by q and -2 (q - c) by c.
         scales = (upstream / per_row[:, 1] * (-2 if ctx.distance else 1)).unsqueeze(1)
-        to_queries, to_candidates = torch.empty_like(queries), torch.zeros_like(candidates)
+        to_queries = torch.empty_like(queries)
+        to_candidates = torch.zeros_like(candidates)
         scaled = queries * scales
         for rows, slopes in ctx.blocks:
             to_queries[rows] = slopes @ rounded
@@ -142,9 +174,13 @@ def masked_logsumexp(scores: Tensor, bases: Tensor, negatives: SharedNegatives) 
 
 
 def shared_logsumexp(
-    comparison: Comparison, queries: Tensor, candidates: Tensor, bases: Tensor, negatives: SharedNegatives,
+    comparison: Comparison,
+    queries: Tensor,
+    candidates: Tensor,
+    bases: Tensor,
+    negatives: SharedNegatives,
     bfloat16: bool = False,
-) -> Tensor:  # fmt: skip
+) -> Tensor:
     """Do :func:`masked_logsumexp` on the scores of ``(b, d)`` queries and ``(k, d)`` candidates, in one pass.
 
     :param bfloat16: round the operands of the three matrix products. All other arithmetic stays in float32.

@@ -38,7 +38,9 @@ class Subgraphs(NamedTuple):
 def _note_edge(edges: Array, count: int, start: int, label: int, end: int) -> int:
     if count == len(edges):
         return count
-    edges[count, 0], edges[count, 1], edges[count, 2] = start, label, end
+    edges[count, 0] = start
+    edges[count, 1] = label
+    edges[count, 2] = end
     return count + 1
 
 
@@ -51,7 +53,8 @@ def _link_up(neighbours: Neighbours, asked: Asked, row: int, nodes: Array, place
         node = nodes[place]
         is_hub = offsets[node + 1] - offsets[node] > 16 * len(nodes)
         for other in range(len(nodes) if is_hub else 1):  # To search a hub for each node is cheaper than to read it.
-            start, stop = offsets[node], offsets[node + 1]
+            start = offsets[node]
+            stop = offsets[node + 1]
             if is_hub:
                 start = lower_bound(ends, start, stop, nodes[other])
                 stop = lower_bound(ends, start, stop, nodes[other] + 1)
@@ -69,26 +72,47 @@ def _link_up(neighbours: Neighbours, asked: Asked, row: int, nodes: Array, place
 
 @kernel
 def _extract(
-    parts: int, budget: int, neighbours: Neighbours, asked: Asked, nodes: Array, nearness: Array, edges: Array,
-    num_edges: Array, fan_in: Array,
-) -> None:  # fmt: skip
+    parts: int,
+    budget: int,
+    neighbours: Neighbours,
+    asked: Asked,
+    nodes: Array,
+    nearness: Array,
+    edges: Array,
+    num_edges: Array,
+    fan_in: Array,
+) -> None:
     """The outputs come one by one: in a parallel loop, numba drops what is written to the fields of a tuple."""
     for part in prange(parts):
         size = len(neighbours.offsets)
-        chances, totals = np.zeros((2, size), dtype=np.float32), np.zeros(size, dtype=np.float32)
+        chances = np.zeros((2, size), dtype=np.float32)
+        totals = np.zeros(size, dtype=np.float32)
         places = np.zeros(size, dtype=np.int32)  # Each chosen node's place, from 1.
-        fronts, met = np.empty((2, 2 * budget), dtype=np.int64), np.empty(2 * _STEPS * budget, dtype=np.int64)
-        sums, no_flags = np.empty(len(met), dtype=np.float32), np.zeros(len(met), dtype=np.bool_)
+        fronts = np.empty((2, 2 * budget), dtype=np.int64)
+        met = np.empty(2 * _STEPS * budget, dtype=np.int64)
+        sums = np.empty(len(met), dtype=np.float32)
+        no_flags = np.zeros(len(met), dtype=np.bool_)
         heap = np.empty(nodes.shape[1], dtype=np.float32)
         for row in range(part, len(asked.anchors), parts):
             anchor = asked.anchors[row]
-            fronts[0, 0], chances[0, anchor], count, num_met = anchor, 1, 1, 0
+            fronts[0, 0] = anchor
+            chances[0, anchor] = 1
+            count = 1
+            num_met = 0
             for step in range(_STEPS):
-                now, then = step % 2, 1 - step % 2
+                now = step % 2
+                then = 1 - step % 2
                 count = take_step(
-                    budget, neighbours, anchor, asked.labels[row], asked.hidden[row], fronts[now, :count],
-                    chances[now], fronts[then], chances[then],
-                )  # fmt: skip
+                    budget,
+                    neighbours,
+                    anchor,
+                    asked.labels[row],
+                    asked.hidden[row],
+                    fronts[now, :count],
+                    chances[now],
+                    fronts[then],
+                    chances[then],
+                )
                 for node in fronts[then, :count]:
                     if node != anchor:
                         met[num_met] = node
@@ -100,10 +124,14 @@ def _extract(
                 sums[place] = totals[met[place]]
                 totals[met[place]] = 0
             bar = find_bar(sums[:num_met], no_flags, False, heap)
-            nodes[row, 0], nearness[row, 0], places[anchor], chosen = anchor, 1, 1, 1
+            nodes[row, 0] = anchor
+            nearness[row, 0] = 1
+            places[anchor] = 1
+            chosen = 1
             for place in range(num_met):
                 if sums[place] > bar:
-                    nodes[row, chosen], nearness[row, chosen] = met[place], sums[place]
+                    nodes[row, chosen] = met[place]
+                    nearness[row, chosen] = sums[place]
                     chosen += 1
                     places[met[place]] = chosen
             num_edges[row] = _link_up(neighbours, asked, row, nodes[row, :chosen], places, edges[row])
@@ -135,21 +163,31 @@ def _send(parts: int, edges: Array, num_edges: Array, states: Array, gates: Arra
     for part in prange(parts):
         for row in range(part, len(states), parts):
             for edge in range(num_edges[row]):
-                start, label, end = edges[row, edge, 0], edges[row, edge, 1], edges[row, edge, 2]
+                start = edges[row, edge, 0]
+                label = edges[row, edge, 1]
+                end = edges[row, edge, 2]
                 _add_product(sums[row, end], states[row, start], gates[label])
 
 
 @kernel
 def _send_back(
-    parts: int, edges: Array, num_edges: Array, states: Array, gates: Array, upstream: Array, to_states: Array,
+    parts: int,
+    edges: Array,
+    num_edges: Array,
+    states: Array,
+    gates: Array,
+    upstream: Array,
+    to_states: Array,
     to_gates: Array,
-) -> None:  # fmt: skip
+) -> None:
     for part in prange(parts):
         first, last = share(len(to_gates), part, parts)
         for lane in range(first, last):
             for row in range(lane, len(states), len(to_gates)):
                 for edge in range(num_edges[row]):
-                    start, label, end = edges[row, edge, 0], edges[row, edge, 1], edges[row, edge, 2]
+                    start = edges[row, edge, 0]
+                    label = edges[row, edge, 1]
+                    end = edges[row, edge, 2]
                     _add_product(to_states[row, start], upstream[row, end], gates[label])
                     _add_product(to_gates[lane, label], upstream[row, end], states[row, start])
 

@@ -85,10 +85,12 @@ def _rules_of_anchor(
         # For each holder met, the label + 1 that it was last asked for and its only end. A search misses the cache.
         asked_of = np.zeros((len(offsets), 2), dtype=np.int32)
         for row in range(part, len(wanted), parts):
-            anchor, label = asked.anchors[row], asked.labels[row]
+            anchor = asked.anchors[row]
+            label = asked.labels[row]
             for place in range(wanted.shape[1]):
                 places[wanted[row, place]] = place + 1
-            first, last = starts[offsets[anchor]], starts[offsets[anchor + 1]]
+            first = starts[offsets[anchor]]
+            last = starts[offsets[anchor + 1]]
             allowance = budget // max(1, min(int(last - first), MAX_TOKENS))
             for edge in range(first, last, stride_for(last - first, MAX_TOKENS)):
                 token = tokens[edge]
@@ -138,7 +140,8 @@ def rules_of_anchor(fans: Fans, tokens: Tensor, asked: Asked, wanted: Tensor, sm
 
 @helper
 def _tally_tokens(fans: Fans, tokens: Array, node: int, sign: int, tally: Array) -> None:
-    first, last = fans.starts[fans.offsets[node]], fans.starts[fans.offsets[node + 1]]
+    first = fans.starts[fans.offsets[node]]
+    last = fans.starts[fans.offsets[node + 1]]
     for edge in range(first, last, stride_for(last - first, MAX_TOKENS)):
         tally[tokens[edge]] += sign
 
@@ -164,7 +167,8 @@ def _rules_of_candidates(
                     continue
                 found = find_sorted(answers, 0, len(answers), node) >= 0
                 itself = int(found and node != asked.hidden[row])  # A known answer is no witness for itself.
-                first, last = starts[offsets[node]], starts[offsets[node + 1]]
+                first = starts[offsets[node]]
+                last = starts[offsets[node + 1]]
                 for token in tokens[first : last : stride_for(last - first, MAX_TOKENS)]:
                     if tally[token] > itself and token != own:
                         hits = tally[token] - itself
@@ -186,17 +190,28 @@ def rules_of_candidates(fans: Fans, tokens: Tensor, asked: Asked, wanted: Tensor
 
 @kernel
 def _vote(
-    parts: int, budget: int, voters: int, fans: Fans, tokens: Array, weights: Array, lengths: Array, asked: Asked,
-    nodes: Array, votes: Array,
-) -> None:  # fmt: skip
+    parts: int,
+    budget: int,
+    voters: int,
+    fans: Fans,
+    tokens: Array,
+    weights: Array,
+    lengths: Array,
+    asked: Asked,
+    nodes: Array,
+    votes: Array,
+) -> None:
     labels, offsets, ends, starts = fans
     for part in prange(parts):
         sums = np.zeros(len(offsets), dtype=np.float32)
         met = np.empty(budget + MAX_TOKENS + 1, dtype=np.int64)
-        best, best_fans = np.empty(voters, dtype=np.float32), np.empty(voters, dtype=np.int64)
+        best = np.empty(voters, dtype=np.float32)
+        best_fans = np.empty(voters, dtype=np.int64)
         for row in range(part, len(votes), parts):
-            anchor, label = asked.anchors[row], asked.labels[row]
-            first, last = starts[offsets[anchor]], starts[offsets[anchor + 1]]
+            anchor = asked.anchors[row]
+            label = asked.labels[row]
+            first = starts[offsets[anchor]]
+            last = starts[offsets[anchor + 1]]
             allowance = max(1, budget // max(1, min(int(last - first), MAX_TOKENS)))
             count = 0
             for edge in range(first, last, stride_for(last - first, MAX_TOKENS)):
@@ -219,9 +234,11 @@ def _vote(
                 if fan >= 0:
                     place = voters - 1
                     while place > 0 and best[place - 1] < cosine:
-                        best[place], best_fans[place] = best[place - 1], best_fans[place - 1]
+                        best[place] = best[place - 1]
+                        best_fans[place] = best_fans[place - 1]
                         place -= 1
-                    best[place], best_fans[place] = cosine, fan
+                    best[place] = cosine
+                    best_fans[place] = fan
             chosen = np.count_nonzero(best)
             total = np.sum(best * best)
             for place in range(chosen):

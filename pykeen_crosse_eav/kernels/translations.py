@@ -27,9 +27,17 @@ _AHEAD = 2
 
 @helper
 def _sum_variants(
-    table: Array, ids: Array, start: int, stop: int, sign: float, others: Any, at: int, count: int, sums: Array,
+    table: Array,
+    ids: Array,
+    start: int,
+    stop: int,
+    sign: float,
+    others: Any,
+    at: int,
+    count: int,
+    sums: Array,
     signs: Array,
-) -> None:  # fmt: skip
+) -> None:
     for place in range(np.uint64(start), np.uint64(stop)):  # Unsigned indexes spare the check for negative ones.
         difference = others + sign * load_wide(table, ids[place], at, count)
         sums[place - np.uint64(2)] += simd.total(simd.absolute(difference))
@@ -38,10 +46,18 @@ def _sum_variants(
 
 @helper
 def _sum_strip(
-    entities: Array, relations: Array, ids: Array, bounds: Array, at: int, count: int, sums: Array, squares: Array,
+    entities: Array,
+    relations: Array,
+    ids: Array,
+    bounds: Array,
+    at: int,
+    count: int,
+    sums: Array,
+    squares: Array,
     signs: Array,
-) -> None:  # fmt: skip
-    h, t = load_wide(entities, ids[0], at, count), load_wide(entities, ids[2], at, count)
+) -> None:
+    h = load_wide(entities, ids[0], at, count)
+    t = load_wide(entities, ids[2], at, count)
     r = load_wide(relations, ids[1], at, count)
     squares[0] += simd.total(h * h)
     squares[1] += simd.total(r * r)
@@ -90,16 +106,30 @@ def _signed_total(total: Any, signs: Array, weights: Array, start: int, stop: in
 
 @helper
 def _push_column(
-    part: int, parts: int, column: int, table: Array, ids: Array, bounds: Array, signs: Array, weights: Array,
-    square_weights: Array, gradient: Array, touched: Array, queue: Array,
-) -> None:  # fmt: skip
-    dim, start, stop, sign = table.shape[1], bounds[column], bounds[column + 1], -1.0 if column == 2 else 1.0
+    part: int,
+    parts: int,
+    column: int,
+    table: Array,
+    ids: Array,
+    bounds: Array,
+    signs: Array,
+    weights: Array,
+    square_weights: Array,
+    gradient: Array,
+    touched: Array,
+    queue: Array,
+) -> None:
+    dim = table.shape[1]
+    start = bounds[column]
+    stop = bounds[column + 1]
+    sign = -1.0 if column == 2 else 1.0
     queued = 0
     for row in range(len(ids)):  # Without a branch on the owner, which is a coin toss.
         queue[queued, 0] = row
         queued += owner(ids[row, column], parts) == part
     for turn in range(queued):  # A triple's own id is in every sum but those of the variants that replace it.
-        ahead, row = ids[queue[min(turn + 4, queued - 1), 0], column], queue[turn, 0]
+        ahead = ids[queue[min(turn + 4, queued - 1), 0], column]
+        row = queue[turn, 0]
         prefetch_row(gradient, ahead)
         prefetch_row(table, ahead)
         item = ids[row, column]
@@ -114,12 +144,16 @@ def _push_column(
     queued = 0
     for row in range(len(ids)):
         for place in range(start, stop):
-            queue[queued, 0], queue[queued, 1] = row, place
+            queue[queued, 0] = row
+            queue[queued, 1] = place
             queued += owner(ids[row, place], parts) == part
     for turn in range(queued):
-        ahead, row, place = min(turn + 8, queued - 1), queue[turn, 0], queue[turn, 1]
+        ahead = min(turn + 8, queued - 1)
+        row = queue[turn, 0]
+        place = queue[turn, 1]
         prefetch_row(gradient, ids[queue[ahead, 0], queue[ahead, 1]])
-        item, weight = ids[row, place], sign * weights[row, place - 2]
+        item = ids[row, place]
+        weight = sign * weights[row, place - 2]
         if not touched[item]:
             touched[item] = True
         for strip in range(signs.shape[1]):
@@ -128,9 +162,17 @@ def _push_column(
 
 @kernel
 def _push(
-    parts: int, column: int, table: Array, ids: Array, bounds: Array, signs: Array, weights: Array,
-    square_weights: Array, gradient: Array, touched: Array,
-) -> None:  # fmt: skip
+    parts: int,
+    column: int,
+    table: Array,
+    ids: Array,
+    bounds: Array,
+    signs: Array,
+    weights: Array,
+    square_weights: Array,
+    gradient: Array,
+    touched: Array,
+) -> None:
     for part in prange(parts):
         queue = np.empty((ids.size, 2), dtype=np.int32)
         _push_column(
@@ -141,7 +183,8 @@ def _push(
 class _Translations(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, entities: Tensor, relations: Tensor, ids: Tensor, bounds: Array) -> tuple[Tensor, Tensor]:
-        sums, squares = torch.zeros(len(ids), ids.shape[1] - 2), torch.zeros(len(ids), 3)
+        sums = torch.zeros(len(ids), ids.shape[1] - 2)
+        squares = torch.zeros(len(ids), 3)
         signs = torch.empty(len(ids), -(-entities.shape[1] // WIDE), sums.shape[1], dtype=simd.SIGN_BITS)
         _sum(entities, relations, ids, bounds, sums, squares, signs)
         ctx.save_for_backward(entities, relations, ids, signs)
@@ -151,7 +194,8 @@ class _Translations(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, to_sums: Tensor, to_squares: Tensor) -> tuple[Tensor | None, ...]:
         *tables, ids, signs = ctx.saved_tensors
-        targets, weights = list(map(gradient_target, tables)), (to_sums.contiguous(), to_squares.contiguous())
+        targets = list(map(gradient_target, tables))
+        weights = (to_sums.contiguous(), to_squares.contiguous())
         for column, kind in enumerate((0, 1, 0)):
             _push(column, tables[kind], ids, ctx.bounds, signs, *weights, targets[kind].values, targets[kind].touched)
         return targets[0].for_autograd, targets[1].for_autograd, None, None

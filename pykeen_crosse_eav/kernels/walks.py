@@ -22,9 +22,16 @@ def is_hidden(node: int, end: int, label: int, anchor: int, asked_label: int, hi
 
 @helper
 def take_step(
-    budget: int, neighbours: Neighbours, anchor: int, label: int, hidden: int, nodes: Array, chances: Array,
-    next_nodes: Array, next_chances: Array,
-) -> int:  # fmt: skip
+    budget: int,
+    neighbours: Neighbours,
+    anchor: int,
+    label: int,
+    hidden: int,
+    nodes: Array,
+    chances: Array,
+    next_nodes: Array,
+    next_chances: Array,
+) -> int:
     """Move the chances of these nodes one step on, and return how many ``next_nodes`` then lists.
 
     A walk ends where it would put less than ``1 / budget`` on each edge, so a step follows at most so many edges.
@@ -53,13 +60,23 @@ def _walk(parts: int, budget: int, neighbours: Neighbours, asked: Asked, wanted:
         nodes = np.empty((2, 2 * budget), dtype=np.int64)
         for row in range(part, len(asked.anchors), parts):
             anchor = asked.anchors[row]
-            nodes[0, 0], chances[0, anchor], count = anchor, 1, 1
+            nodes[0, 0] = anchor
+            chances[0, anchor] = 1
+            count = 1
             for step in range(len(found) + 1):
-                now, then = step % 2, 1 - step % 2
+                now = step % 2
+                then = 1 - step % 2
                 count = take_step(
-                    budget, neighbours, anchor, asked.labels[row], asked.hidden[row], nodes[now, :count], chances[now],
-                    nodes[then], chances[then],
-                )  # fmt: skip
+                    budget,
+                    neighbours,
+                    anchor,
+                    asked.labels[row],
+                    asked.hidden[row],
+                    nodes[now, :count],
+                    chances[now],
+                    nodes[then],
+                    chances[then],
+                )
                 for place in range(len(wanted) if step else 0):
                     found[step - 1, row, place] = chances[then, wanted[place]]
             last = (len(found) + 1) % 2

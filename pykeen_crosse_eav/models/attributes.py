@@ -39,7 +39,8 @@ class AttributeSpace(nn.Module):
         constraint_weight: float,
     ) -> None:
         super().__init__()
-        self.interaction, self.constraint_weight = interaction, constraint_weight
+        self.interaction = interaction
+        self.constraint_weight = constraint_weight
         #: The entity id of each row of ``values``, and the row of each pair.
         self.value_ids, self.value_of_pair = schema.domains.items.unique(return_inverse=True)
         self.values = Table(max(1, len(self.value_ids)), shape=value_dim, initializer=near_zero)

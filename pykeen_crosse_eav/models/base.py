@@ -138,8 +138,10 @@ class QueryModel(SchemaModel, ERModel):
             ],
             **kwargs,
         )
-        self.schema, self.graph = schema, graph
-        self.constraint_weight, self.cubic_weight = constraint_weight, cubic_weight
+        self.schema = schema
+        self.graph = graph
+        self.constraint_weight = constraint_weight
+        self.cubic_weight = cubic_weight
         self._side_losses = SideLosses()
 
     @property

@@ -89,7 +89,8 @@ class RelationCorrelations:
     weight = 0.3
 
     def __init__(self, graph: Graph) -> None:
-        links, shape = graph.links, (graph.schema.num_entities, graph.schema.num_relations)
+        links = graph.links
+        shape = (graph.schema.num_entities, graph.schema.num_relations)
         self.has_inverses = graph.has_inverses
         self.shares = _row_shares(graph.holdings)
         #: Pairs × relations, for heads and for tails.

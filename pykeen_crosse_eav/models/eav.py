@@ -169,7 +169,8 @@ class EAVModel(QueryModel):
         entities = torch.arange(self.num_entities) if entities is None else entities
         width = entities.shape[-1]
         if entities.ndim == 2:
-            attributes, values = attributes.repeat_interleave(width), values.repeat_interleave(width)
+            attributes = attributes.repeat_interleave(width)
+            values = values.repeat_interleave(width)
             return self._score_values(entities.flatten(), attributes, values.unsqueeze(1)).view(entities.shape)
         scores = self._nothing(len(values), width)
         for attribute in attributes.unique():
@@ -206,7 +207,8 @@ class EAVModel(QueryModel):
         if column == RELATION:
             return self._score_relations(rows, ids)
         attributes, inverse = self._decode(rows[:, RELATION])
-        anchors, is_link = rows[:, TAIL - column], attributes < 0
+        anchors = rows[:, TAIL - column]
+        is_link = attributes < 0
         asks_value = ~is_link & (inverse == (column == HEAD))
 
         def score_kind(kind: Tensor) -> Tensor:

@@ -154,7 +154,9 @@ class FastCrossEInteraction(LinkInteraction):
         super().__init__(Comparison("dot"))
         require_counts(embedding_dim=embedding_dim)
         require_numbers(below=1, dropout=dropout, input_dropout=input_dropout)
-        self.crossover, self.dropout, self.input_dropout = crossover, dropout, input_dropout
+        self.crossover = crossover
+        self.dropout = dropout
+        self.input_dropout = input_dropout
         self.relation_shape = ("d", "d") if crossover else ("d",)
         self.bias = nn.Parameter(torch.zeros(embedding_dim))
 

@@ -58,8 +58,11 @@ class LinkBatch:
 
     def __init__(self, space: LinkSpace, rows: Tensor, unread: int | None = None) -> None:
         """``unread`` is a column that holds no ids."""
-        self.space, self.rows, self.unread = space, rows, unread
-        self.interaction, self.comparison = space.interaction, space.interaction.comparison
+        self.space = space
+        self.rows = rows
+        self.unread = unread
+        self.interaction = space.interaction
+        self.comparison = space.interaction.comparison
         self._parts: dict[int, Any] = {}
         self._squared_lengths: Tensor | None = None
 
@@ -142,7 +145,8 @@ class LinkBatch:
         # The candidates look different to each relation, so rows are grouped by relation.
         relations, order = self.rows[:, RELATION].sort(stable=True)
         distinct, sizes = relations.unique_consecutive(return_counts=True)
-        entities, anchors = table(ids), self._anchor(column)
+        entities = table(ids)
+        anchors = self._anchor(column)
         is_sorted = torch.equal(relations, self.rows[:, RELATION])
         anchors = anchors if is_sorted else gather_rows(anchors, order)
         groups = [

@@ -11,7 +11,8 @@ from ..graph.queries import RELATION
 from .precision import Record
 from .scoring import Scored
 
-_MIN_ODDS, _MAX_ODDS = -50.0, 15.0
+_MIN_ODDS = -50.0
+_MAX_ODDS = 15.0
 #: A query lacks a further answer for about so many that it knows. Below that, its known answers hardly matter.
 _KNOWN_PER_MISSING = 10
 #: The place of the feature that tells whether a query knows any answer.
@@ -25,7 +26,8 @@ def _features(scored: Scored, sharpness: float, places: Tensor) -> Tensor:
     rival out, which may be a second true answer. The others tell how many answers the query knows. Known answers are
     no rivals, except where a query has room for one answer only.
     """
-    own, rivals = scored.scores.gather(1, places) * sharpness, scored.scores * sharpness
+    own = scored.scores.gather(1, places) * sharpness
+    rivals = scored.scores * sharpness
     if not scored.single:
         rivals.masked_fill_(scored.known, -torch.inf)
     is_rival = rivals.gather(1, places) > -torch.inf

@@ -22,7 +22,8 @@ def record_of(probabilities: np.ndarray, are_right: np.ndarray) -> Record:
     precisions = np.floor(_STEPS * are_right[order].cumsum() / (counts + 1)) / _STEPS
     # A threshold cannot part equal probabilities.
     is_cut = (np.diff(falling, append=-1) < 0) & (counts >= _MIN_FILLS)
-    precisions, rising = precisions[is_cut][::-1], falling[is_cut][::-1]
+    precisions = precisions[is_cut][::-1]
+    rising = falling[is_cut][::-1]
     best, firsts = np.unique(np.maximum.accumulate(precisions), return_index=True)
     return list(zip(best.tolist(), rising[firsts].tolist(), strict=True))
 

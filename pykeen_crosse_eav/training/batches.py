@@ -51,7 +51,8 @@ class EAVBatches:
     ) -> None:
         """``by_query`` keeps the links of one head and relation together."""
         self.kinds = ((links, len(links)), (facts, math.ceil(attribute_share * len(facts))))
-        self.batch_size, self.by_query = batch_size, by_query
+        self.batch_size = batch_size
+        self.by_query = by_query
 
     def __len__(self) -> int:
         return math.ceil(max(count for _, count in self.kinds) / self.batch_size)

@@ -117,10 +117,12 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
         self.settings = dataclasses.replace(self.settings, **_take_settings(kwargs))
         self._check(triples_factory, num_epochs, batch_size, kwargs)
         self.objective = OBJECTIVES[self.settings.objective](self.model, self.settings)
-        self._batch_size, self._num_epochs = batch_size, num_epochs
+        self._batch_size = batch_size
+        self._num_epochs = num_epochs
         self._num_steps = None
         self._steering = _steering(kwargs)
-        self._num_workers, self._dismissed = workers.join(self.device), False
+        self._num_workers = workers.join(self.device)
+        self._dismissed = False
         if workers.rank():  # The first worker alone stops, logs and shows progress.
             kwargs |= {"stopper": None, "use_tqdm": False}
             self.result_tracker = ResultTracker()
@@ -137,7 +139,8 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
     def _train_to_best(
         self, factory: CoreTriplesFactory, epochs: int, batch_size: int | None, kwargs: dict[str, Any]
     ) -> None:
-        stopper, name = kwargs.get("stopper"), kwargs.get("checkpoint_name")
+        stopper = kwargs.get("stopper")
+        name = kwargs.get("checkpoint_name")
         if not isinstance(stopper, EarlyStopper):
             super().train(factory, epochs, batch_size, **kwargs)
             return
@@ -168,7 +171,8 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
             if stopper.evaluation_triples_factory is None:
                 raise InputError("Early stopping needs validation facts, and the dataset has none.")
         # The weights, their gradients and Adam's two moments, the indexes, and a batch's scores and vectors.
-        weights, dim = sum(p.numel() for p in self.model.parameters()), self.model.link_space().entities.shape[0]
+        weights = sum(p.numel() for p in self.model.parameters())
+        dim = self.model.link_space().entities.shape[0]
         negatives = self.settings.num_negatives or 1024
         width = self.model.num_entities if negatives == "all" else min(int(negatives), self.model.num_entities)
         step = min(batch_size or 256, kwargs.get("sub_batch_size") or math.inf, 2 * factory.num_triples) * (
@@ -176,7 +180,8 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
         )
         advice = "Lower embedding_dim." if weights > step / 2 else "Lower batch_size or num_negatives."
         require_memory(16 * weights + 8 * int(step) + 500 * factory.num_triples, "Training", advice, self.device)
-        warm, graph = self.settings.warm_start_epochs, self.model.graph
+        warm = self.settings.warm_start_epochs
+        graph = self.model.graph
         require(not warm or self.model.interaction.starts_as is not None, "warm_start_epochs", warm, "0 without TransR")
         if not all(
             map(torch.equal, self.model.schema.split(factory.mapped_triples), (graph.links, graph.facts), strict=True)
@@ -210,7 +215,8 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
             return super()._load_state(path, triples_factory)
         except CheckpointMismatchError:
             stored = torch.load(path, weights_only=False)["checksum"]
-            then, now = json.loads(stored) if stored.startswith("{") else {}, json.loads(self.checksum)
+            then = json.loads(stored) if stored.startswith("{") else {}
+            now = json.loads(self.checksum)
             changes = [
                 f"{k} was {then.get(k)} and is {now.get(k)}" for k in sorted(then | now) if then.get(k) != now.get(k)
             ]
@@ -231,7 +237,8 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
     ) -> EAVBatches:
         links, facts = self.model.schema.split(triples_factory.mapped_triples)
         rows = self.model.graph.link_rows(links)
-        facts, by_query = facts[facts[:, 2] >= 0], self.objective.shares_queries
+        facts = facts[facts[:, 2] >= 0]
+        by_query = self.objective.shares_queries
         batches = EAVBatches(rows, facts, batch_size, self.settings.attribute_share, by_query)
         if self._num_steps is None:  # A callback may go on to ask for the batches of validation facts.
             self._mean_size = batches.mean_size
@@ -239,16 +246,23 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
         return batches
 
     def _train_epoch(  # type: ignore[override]
-        self, batches: Iterable[EAVBatch], callbacks: MultiTrainingCallback, sub_batch_size: int | None, epoch: int,
-        only_size_probing: bool, backward: bool = True, **_: Any,
-    ) -> float:  # fmt: skip
+        self,
+        batches: Iterable[EAVBatch],
+        callbacks: MultiTrainingCallback,
+        sub_batch_size: int | None,
+        epoch: int,
+        only_size_probing: bool,
+        backward: bool = True,
+        **_: Any,
+    ) -> float:
         """Run PyKEEN's sequence of callbacks, without its garbage collection, which can outlast the epoch."""
         if self._num_workers > 1 and backward:
             self._meet(epoch)
         for callback in callbacks.callbacks:
             for clipper in getattr(callback, "pre_step_callbacks", ()):  # PyKEEN forgets to introduce them to the loop.
                 clipper.register_training_loop(self)
-        parameters, losses = list(self.model.get_grad_params()) if backward else [], []
+        parameters = list(self.model.get_grad_params()) if backward else []
+        losses = []
         # To measure a loss must leave training its own random numbers.
         with gradients_in_place(parameters), contextlib.nullcontext() if backward else seeded(0):
             self.objective.start_epoch(epoch)

@@ -20,7 +20,8 @@ class SharedSampler:
         self.takes_all = self.size == len(weights)
         self.chances = torch.ones(len(weights)) if self.takes_all else inclusion_chances(weights, self.size)
         self.corrections = -self.chances.log().float()
-        self.order, self.ends = torch.arange(len(weights)), self.chances.cumsum(0)
+        self.order = torch.arange(len(weights))
+        self.ends = self.chances.cumsum(0)
 
     def shuffle(self) -> None:
         """Change which candidates are drawn together."""

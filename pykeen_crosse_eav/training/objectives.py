@@ -30,7 +30,9 @@ class Objective(ABC):
 
     def __init__(self, model: QueryModel, settings: Settings) -> None:
         self.model: Any = model
-        self.graph, self.settings, self.space = model.graph, settings, model.link_space()
+        self.graph = model.graph
+        self.settings = settings
+        self.space = model.link_space()
         default_targets = TARGETS[1:] if model.use_inverse_triples else TARGETS
         self.columns = sorted({TARGETS.index(target) for target in settings.targets or default_targets})
         negatives = settings.num_negatives or self.default_negatives
@@ -156,12 +158,14 @@ class SoftmaxObjective(Objective):
         return (torch.logaddexp(truths, tails.to(truths.device).spread(rivals)) - truths).sum()
 
     def _log_mass(self, links: LinkBatch, column: int, truths: Tensor) -> Tensor:
-        query, sampler = links.direct_query(column), self.samplers[column]
+        query = links.direct_query(column)
+        sampler = self.samplers[column]
         if query is None and column == RELATION:
             others, possible = self._draw_wrong(links, column, self.sampled_relations)
             wrong = _only_where(possible, links.score_own(column, others))
             return torch.cat([truths.unsqueeze(1), wrong], dim=1).logsumexp(dim=1)
-        known, bases = self.graph.link_index(column).known_for(links.rows), truths
+        known = self.graph.link_index(column).known_for(links.rows)
+        bases = truths
         if column != RELATION and not sampler.takes_all:
             # A query tends to lie near its own entity, which a sample would seldom put right.
             itself = links.rows[:, TAIL if column == HEAD else HEAD]

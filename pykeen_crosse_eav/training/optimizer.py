@@ -60,7 +60,8 @@ class LazyAdam(torch.optim.Optimizer):
         if not state:
             state.update(step=0, exp_avg=torch.zeros_like(parameter), exp_avg_sq=torch.zeros_like(parameter))
         state["step"] += 1
-        (beta1, beta2), rate = group["betas"], float(group["lr"])
+        (beta1, beta2) = group["betas"]
+        rate = float(group["lr"])
         correction = (1 - beta2 ** state["step"]) ** 0.5
         corrected_rate = rate * correction / (1 - beta1 ** state["step"])
         step = AdamStep(corrected_rate, beta1, beta2, group["eps"] * correction, 1 - rate * group["weight_decay"])

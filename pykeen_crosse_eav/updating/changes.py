@@ -106,7 +106,9 @@ def _traits(traits: Traits, change: Change, names: np.ndarray, relations: np.nda
 
 def _declaration(labels: Labels, change: Change, names: np.ndarray, remaining: Tensor, gone: set[str]) -> Declaration:
     """Return the declaration without a trace of the labels that are gone."""
-    former, schema, relations = labels.declaration, labels.schema, labels.relations.labels
+    former = labels.declaration
+    schema = labels.schema
+    relations = labels.relations.labels
 
     def lasting(ids: Iterable[int]) -> list[str]:
         return [label for label in names[list(ids)] if label not in gone]

@@ -42,7 +42,8 @@ def carried_over(trained: QueryModel, training: CoreTriplesFactory, origins: Ten
     """Make a model of other facts with the same weights. ``origins`` has each entity's former id."""
     arguments = {name: value for name, value in trained.arguments.items() if name != "attributes"}
     model = storage.remake(type(trained), arguments, training).to(trained.device)
-    former_ids, ids = _matrices(trained), _matrices(model)
+    former_ids = _matrices(trained)
+    ids = _matrices(model)
     former_state = trained.state_dict(keep_vars=True)
     for name, weights in model.state_dict(keep_vars=True).items():
         former = former_state[name]

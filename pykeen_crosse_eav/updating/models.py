@@ -112,7 +112,8 @@ def updated_model(model: Model, graph: Graph, revision: Revision, alters_known: 
     :param graph: the facts that the model knows.
     :param alters_known: False if the new entities are mere copies of rows, whose links say nothing of their other ends.
     """
-    training, origins = revision.training, revision.origins
+    training = revision.training
+    origins = revision.origins
     trained = embedding_of(model)
     distrusts = _does_without_vectors(model)
     if isinstance(trained, QueryModel):

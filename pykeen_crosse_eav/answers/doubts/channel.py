@@ -74,7 +74,8 @@ class Channel:
 
     def adopt(self, habits: Mapping[str, float]) -> None:
         """Take on the table's habits in typos, and work out the chance that a slip in any cell gives each value."""
-        self.habits, codes = habits, self.column.codes
+        self.habits = habits
+        codes = self.column.codes
         meant, chances = self._slips(np.unique(codes, return_index=True)[1])
         masses = self.prediction.shares(meant) * chances
         self.slip_shares = self.gross + np.bincount(codes[meant.cells], masses, len(self.gross))
@@ -102,7 +103,8 @@ class Channel:
 
     def _slips(self, cells: np.ndarray) -> tuple[Guesses, np.ndarray]:
         """Return the values that these cells may be slips for, whatever their rows, and the chance of each slip."""
-        column, numbers = self.column, self.prediction.numbers
+        column = self.column
+        numbers = self.prediction.numbers
         sources = self.sources[column.codes[cells]].ravel()
         typos = column.guesses(np.repeat(cells, 2), sources).take(sources >= 0)
         if numbers is None:
@@ -117,7 +119,8 @@ class Channel:
 
         So a typo that was made several times does not start out as a value in good standing.
         """
-        prediction, counts = self.prediction, self.column.counts
+        prediction = self.prediction
+        counts = self.column.counts
         # Nor may the typos teach the model of characters that new values resemble old ones.
         may_be_typo = (self.sources[:, 0] >= 0) & (counts <= _REPEAT_SHARE * self.exposed)
         prediction.count(np.where(may_be_typo, _SUSPECT_WEIGHT, 1)[self.column.codes])
@@ -130,13 +133,15 @@ class Channel:
 
     def _rivals(self, cells: np.ndarray) -> tuple[Guesses, np.ndarray]:
         """Return the distinct values that these cells might hold instead, and the chance of a slip from each."""
-        column, prediction = self.column, self.prediction
+        column = self.column
+        prediction = self.prediction
         commonest = np.argsort(-prediction.totals, kind="stable")[:2]
         parts = [column.guesses(np.repeat(cells, len(commonest)), np.tile(commonest, len(cells)))]
         parts += [tally.rivals(cells) for tally in prediction.tallies]
         named = _joined(parts)
         slips, chances = self._slips(cells)
-        parts, slip_chances = [slips, named], [chances, self._typo_chances(named)]
+        parts = [slips, named]
+        slip_chances = [chances, self._typo_chances(named)]
         if prediction.numbers is not None:
             expected = prediction.numbers.expected(prediction.regression or prediction.numbers.spread, cells)
             parts.append(column.number_guesses(cells, expected).take(np.isfinite(expected)))
@@ -157,7 +162,8 @@ class Channel:
 
     def judge(self, weights: np.ndarray, rates: Rates) -> Judgement:
         """Judge every cell, by counts in which the other cells have these weights."""
-        column, prediction = self.column, self.prediction
+        column = self.column
+        prediction = self.prediction
         prediction.fit(weights, 1 - self.slipped, rates.mix_up)
         own = column.guesses(np.arange(len(column)), column.codes)
         as_right, terms = prediction.chances(own)

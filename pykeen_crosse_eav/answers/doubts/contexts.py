@@ -70,7 +70,8 @@ class _Agreement:
         rows = rows[np.argsort(context.groups[rows], kind="stable")]
         mated = np.flatnonzero(np.diff(context.groups[rows]) == 0)
         drawn = self.random.choice(mated, min(len(mated), _SAMPLE), replace=False)
-        left, right = self.table[rows[drawn]], self.table[rows[drawn + 1]]
+        left = self.table[rows[drawn]]
+        right = self.table[rows[drawn + 1]]
         are_filled = (left >= 0) & (right >= 0)
         trials = are_filled.sum(axis=0)
         share = (are_filled & (left == right)).sum(axis=0) / trials.clip(min=1)
@@ -119,7 +120,8 @@ class Dependencies:
 
     def contexts_of(self, place: int) -> list[Context]:
         """Return the contexts of a column's cells, the most telling first."""
-        column, gains = self.columns[place], self.gains[place]
+        column = self.columns[place]
+        gains = self.gains[place]
         ranked = [self.members[best] for best in np.argsort(-gains, kind="stable") if gains[best] > 0]
         # Pairs are many, and must not crowd the single columns out.
         spare = [members for members in ranked if len(members) > 1][_MAX_CONTEXTS // 2 :]

@@ -34,7 +34,10 @@ class Doubter:
         self, answerer: Answerer, training: CoreTriplesFactory, labels: Labels, held_out: Tensor | None
     ) -> None:
         """``held_out`` is None for a model of format version 1, which doubts by its final scores as it always did."""
-        self.answerer, self.training, self.labels, self.held_out = answerer, training, labels, held_out
+        self.answerer = answerer
+        self.training = training
+        self.labels = labels
+        self.held_out = held_out
         self._latest: tuple[int, list[Judged]] | None = None
         self.known = answerer.scorer.graph.triples
         self.facts = (self.known if held_out is None else torch.cat([self.known, held_out])).numpy()
@@ -46,7 +49,8 @@ class Doubter:
         if not schema.num_attributes or self.held_out is None:
             return []
         links = pd.DataFrame(self.facts[np.isin(self.facts[:, RELATION], schema.link_relations)]).groupby(RELATION)
-        sizes, distinct = links.size(), links.nunique()
+        sizes = links.size()
+        distinct = links.nunique()
         is_key = (sizes <= _TAILS_PER_HEAD * distinct[HEAD]) & (sizes >= _HEADS_PER_TAIL * distinct[TAIL])
         return [*schema.attribute_relations.tolist(), *sizes.index[is_key]]
 
@@ -93,7 +97,8 @@ class Doubter:
         table = self._judged(0) if relation in self._column_relations else []
         names = [self.labels.relations.labels[each.prediction.column.relation] for each in table]
         for judged in (each for each in table if each.prediction.column.relation == relation):
-            column, cells = judged.prediction.column, judged.judgement.instead.cells
+            column = judged.prediction.column
+            cells = judged.judgement.instead.cells
             for doubt in np.flatnonzero(self._heads[column.rows[cells]] == head).tolist():
                 if is_tail(label := column.labels[column.codes[cells[doubt]]]):
                     reason = reason_for(judged, doubt, names, self.labels.entities.labels[self._heads])
@@ -128,7 +133,8 @@ class Doubter:
     @functools.cached_property
     def _held_out_links(self) -> Tensor:
         """Those that the model can score."""
-        schema, facts = self.answerer.schema, torch.from_numpy(self.facts[len(self.known) :])
+        schema = self.answerer.schema
+        facts = torch.from_numpy(self.facts[len(self.known) :])
         return facts[(schema.attribute_of[facts[:, RELATION]] < 0) & schema.is_linkable[facts[:, ::2]].all(dim=1)]
 
     def _by_scores(self, facts: Tensor, relations: Sequence[int], k: int, hide: bool) -> pd.DataFrame:
@@ -142,7 +148,8 @@ class Doubter:
     def _by_channel(self, relations: Sequence[int] | None, k: int, why: bool) -> pd.DataFrame:
         schema = self.answerer.schema
         if relations is None:
-            relations, links = self._column_relations, [] if schema.num_attributes else schema.link_relations.tolist()
+            relations = self._column_relations
+            links = [] if schema.num_attributes else schema.link_relations.tolist()
         else:
             links = [relation for relation in relations if schema.attribute_of[relation] < 0]
         parts = [self._of_columns(relations, k, why)]

@@ -90,7 +90,8 @@ class Spread(NamedTuple):
     def log_density(self, cells: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         """Return the log-density of a number in each of these cells."""
         quantile, log_peak = _shape(self.freedom)
-        widths, centres = self.reaches / quantile, self.centres[cells]
+        widths = self.reaches / quantile
+        centres = self.centres[cells]
         with np.errstate(all="ignore"):
             least = self.step * self.warp.slope(self.warp.undo(centres)) / 2
             residuals = self.warp.apply(numbers) - centres
@@ -226,7 +227,8 @@ class Numbers:
         matrix -= np.nanmedian(matrix[self.sample], axis=0)
         widths = np.nanquantile(np.abs(matrix[self.sample]), _BULK, axis=0)
         matrix /= np.where(widths > 0, widths, 1)
-        targets, kept = warp.apply(self.own), np.arange(len(terms))
+        targets = warp.apply(self.own)
+        kept = np.arange(len(terms))
         while len(kept):
             cells = self.sample[np.isfinite(matrix[self.sample][:, kept]).all(axis=1)]
             if len(cells) < _CELLS_PER_TERM * (len(kept) + 1):

@@ -31,7 +31,8 @@ class Tally:
     """How often each value occurs in each group of a context. A cell counts by the chance that it is right."""
 
     def __init__(self, column: Column, context: Context) -> None:
-        self.column, self.context = column, context
+        self.column = column
+        self.context = context
         self.groups = context.groups.astype(np.int64) + 1
         self.pairs, keys = pd.factorize(self.groups * len(column.labels) + column.codes)
         self.keys = pd.Index(keys)
@@ -62,7 +63,8 @@ class Tally:
 
     def fit_prior(self, guesses: Guesses, shares: np.ndarray, novelties: np.ndarray) -> None:
         """Choose how strongly a group leans to the column's shares, by the likelihood of some cells."""
-        hits, trials = self._hits_of(guesses, novelties), self.trials[guesses.cells]
+        hits = self._hits_of(guesses, novelties)
+        trials = self.trials[guesses.cells]
         chances = (hits + _PRIORS[:, None] * shares) / (trials + _PRIORS[:, None])
         self.prior = _PRIORS[np.argmax(np.log(chances) @ self.weights[guesses.cells])]
 
@@ -72,7 +74,8 @@ class Tally:
         By the first, a group speaks against any value that it lacks. By the second, only against one that is so
         common that the group should have had it.
         """
-        hits, trials = self._hits_of(guesses, novelties), self.trials[guesses.cells]
+        hits = self._hits_of(guesses, novelties)
+        trials = self.trials[guesses.cells]
         return np.log([(hits / shares + self.prior) / (trials + self.prior), (hits + 0.5) / (trials * shares + 0.5)])
 
     def rivals(self, cells: np.ndarray) -> Guesses:

@@ -39,7 +39,8 @@ def least_likely(answerer: Answerer, facts: Tensor, k: int, held_out: Tensor, hi
     if isinstance(scorer.model, RankedModel) and is_link.sum() > (limit := max(k, MAX_DOUBTED_LINKS)):
         screen = Answerer(Scorer(scorer.model.embedding, scorer.graph, scorer.single), Calibration())
         facts = torch.cat([least_likely(screen, facts[is_link], limit, held_out, hide)[0].triples, facts[~is_link]])
-    parts, rivals = [], [torch.empty(0).long()]
+    parts = []
+    rivals = [torch.empty(0).long()]
     for scored in scorer.score(facts, TAIL, hide=hide):
         own = scored.candidates == scored.queries[:, TAIL:]
         probabilities = answerer.calibration.curve(scored).probabilities(scored, own.nonzero()[:, 1:])[:, 0]

@@ -101,7 +101,9 @@ def reason_for(judged: Judged, doubt: int, relations: Sequence[str], rows: np.nd
     prediction, judgement = judged
     column = prediction.column
     rival: Guesses = judgement.instead.take(np.array([doubt]))
-    cell, meant, number = int(rival.cells[0]), int(rival.codes[0]), float(rival.numbers[0])
+    cell = int(rival.cells[0])
+    meant = int(rival.codes[0])
+    number = float(rival.numbers[0])
     code = int(column.codes[cell])
     weights = judgement.instead_terms[:, doubt] - judgement.terms[:, cell]
     # A slip is as likely as what was meant. A mix-up is not, so there the other value's terms do not count.

@@ -52,9 +52,11 @@ class Characters:
         uniform = np.full(len(own), 1 / self.alphabet)
         experts = [uniform]
         for histories, events in self.events:
-            hits, trials = np.bincount(events, own)[events] - own, np.bincount(histories, own)[histories] - own
+            hits = np.bincount(events, own)[events] - own
+            trials = np.bincount(histories, own)[histories] - own
             experts.append((hits.clip(min=0) + uniform) / (trials.clip(min=0) + 1))
-        predicted, mixture = np.stack(experts), np.full(len(experts), 1 / len(experts))
+        predicted = np.stack(experts)
+        mixture = np.full(len(experts), 1 / len(experts))
         for _ in range(_MIXING_STEPS):
             mixture = mixture * (predicted @ (own / (mixture @ predicted))) + 1
             mixture /= mixture.sum()

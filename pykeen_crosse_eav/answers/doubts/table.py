@@ -65,8 +65,10 @@ def _shared_blame(table: list[Judged], judged: Judged) -> Judged:
     Let the cell's odds be ``a``, and ``a'`` if the other is ignored. If the same contradiction gives the other the
     odds ``b``, the cell's become ``(a + a' b) / (1 + b)``.
     """
-    column, judgement = judged.prediction.column, judged.judgement
-    odds, doubted = judgement.odds, judgement.instead.cells
+    column = judged.prediction.column
+    judgement = judged.judgement
+    odds = judgement.odds
+    doubted = judgement.instead.cells
     for other in {place for reading in judged.prediction.readings for place in reading} - {column.place}:
         agreement = _agreement(judged, other)
         alone = judgement.odds * agreement

@@ -106,7 +106,9 @@ class _Converter:
         return [name for name in linked.table.columns if name not in joining and not linked.table.is_mark(name)]
 
     def _entities(self, linked: LinkedTable) -> pd.DataFrame:
-        table, key, found = linked.table, linked.structure.key, self.found
+        table = linked.table
+        key = linked.structure.key
+        found = self.found
         named = f"named by {' and '.join(map(repr, key))}" if key else "numbered, as no column names them"
         self.account.append(f"{table.sheet.name}: read {counted(len(table.body), 'row')}, {named}.")
         values = {}

@@ -111,7 +111,8 @@ def is_named_after(column: Column, key: Column) -> bool:
 def _is_beyond_chance(column: Column, key: Column) -> bool:
     assert column.numbers is not None
     assert key.numbers is not None
-    low, high = int(column.numbers[0]), int(column.numbers[-1])
+    low = int(column.numbers[0])
+    high = int(column.numbers[-1])
     density = int(np.count_nonzero((key.numbers >= low) & (key.numbers <= high))) / (high - low + 1)
     return len(column.numbers) * math.log(max(density, _CHANCE)) < math.log(_CHANCE) and density < _MET_IF_NAMED
 

@@ -4,36 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from dataset_helpers import notes, read
 
 import pykeen_crosse_eav as eav
 from pykeen_crosse_eav.declaration import Declaration
 from pykeen_crosse_eav.errors import InputError
 from pykeen_crosse_eav.io.words import words_in
 from pykeen_crosse_eav.ranking.assembly import graph_of
-
-TOPICS = {"food": ["soup", "bread", "米饭"], "sport": ["goal", "match", "足球"], "music": ["song", "drum", "音乐"]}
-
-
-def notes(size, seed=0):
-    """A table whose topic shows in its note alone, and whose price follows its weight."""
-    random = np.random.default_rng(seed)
-    topics = random.choice(list(TOPICS), size)
-    weights = random.uniform(1, 100, size).round(3)
-    return pd.DataFrame(
-        {
-            "id": [f"r{seed}x{row}" for row in range(size)],
-            "note": [f"About the {random.choice(TOPICS[own])} of secret{row}q" for row, own in enumerate(topics)],
-            "email": [f"person{row}z@example.org" for row in range(size)],
-            "topic": topics,
-            "shop": random.choice(["north", "south"], size),
-            "weight": weights,
-            "price": (3 * weights).round(2),
-        }
-    )
-
-
-def read(table, **options):
-    return eav.read_dataset(table=table, quiet=True, **options)
 
 
 def held_out_relations(dataset):

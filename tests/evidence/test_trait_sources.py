@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import scipy.special
 import torch
-from test_traits import notes, read
+from dataset_helpers import notes, read
 
 import pykeen_crosse_eav as eav
 from pykeen_crosse_eav.evidence.catalogue import SOURCES

@@ -1,12 +1,12 @@
 import hashlib
 import io
 import itertools
-import zipfile
 
 import numpy as np
 import pytest
 import requests
 import torch
+from dataset_helpers import KREAR_FILES, zipped
 from helpers import all_facts, dataset_of, labelled, toy
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,25 +17,6 @@ from pykeen_crosse_eav.datasets import fb24k
 from pykeen_crosse_eav.datasets.factories import EAVDataset, VerbatimTriplesFactory
 from pykeen_crosse_eav.errors import InputError
 from pykeen_crosse_eav.graph.splitting import hold_out
-
-KREAR_FILES = {
-    "entity2id.txt": "a\t0\nb\t1\nc\t2\n",
-    "val2id.txt": "x\t0\nc\t1\nz\t2\n",
-    "relation2id.txt": "r\t0\n",
-    "attribute2id.txt": "has\t0\n",
-    "attribute_val.txt": "has\t4\nx\tc\tz\tunlisted\t\n",
-    "train-rel.txt": "a\tb\tr\nb\tc\tr\n",
-    "train-attr.txt": "a\tx\thas\nb\tc\thas\n",
-    "test-rel.txt": "a\tc\tr\n",
-    "test-attr.txt": "c\tz\thas\n",
-}
-
-
-def zipped(files):
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, text in files.items():
-            archive.writestr(f"data/{name}", text)
-    return buffer.getvalue()
 
 
 def test_fb24k_is_whole(benchmark_data):

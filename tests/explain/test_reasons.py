@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from graph_helpers import NODES, RELATIONS, edges_of, graph_of, graphs, tokens_of
 from helpers import QUIET, dataset_of, labelled
 from hypothesis import given
 from reading_helpers import read
-from test_evidence import graph_of, tokens_of
-from test_explanations import NODES, RELATIONS, edges_of, graphs
 
 import pykeen_crosse_eav as eav
 from pykeen_crosse_eav.errors import InputError

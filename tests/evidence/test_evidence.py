@@ -8,11 +8,10 @@ import unittest.mock
 import numpy as np
 import pytest
 import torch
+from graph_helpers import NODES, RELATIONS, edges_of, graph_of, graphs, paths_of, rules_of, tokens_of
 from helpers import dataset_of
 from hypothesis import given
 from hypothesis import strategies as st
-from pykeen.triples import CoreTriplesFactory
-from test_explanations import NODES, RELATIONS, edges_of, graphs, paths_of, rules_of
 
 import pykeen_crosse_eav as eav
 from pykeen_crosse_eav.evidence.catalogue import SOURCES
@@ -27,10 +26,6 @@ pytestmark = pytest.mark.usefixtures("two_threads")
 
 EVERY_TRIPLE = torch.tensor(list(itertools.product(range(NODES), range(RELATIONS), range(NODES))))
 ANCHORS_AND_LABELS = list(itertools.product(range(NODES), range(2 * RELATIONS)))
-
-
-def graph_of(facts):
-    return Graph(CoreTriplesFactory(torch.tensor(sorted(facts)), NODES, RELATIONS), eav.Schema(NODES, RELATIONS))
 
 
 def all_features(source, queries):
@@ -55,10 +50,6 @@ def check(name, facts, formula, tolerance=1e-4):
     expected = [[formula(anchor, label, end) for end in range(NODES)] for anchor, label in ANCHORS_AND_LABELS]
     expected = torch.tensor(expected, dtype=torch.float64).view(NODES, -1, NODES)
     torch.testing.assert_close(feature(name, facts), expected, atol=tolerance, rtol=tolerance)
-
-
-def tokens_of(edges):
-    return [{(label, end) for start, label, end in edges if start == node} for node in range(NODES)]
 
 
 @given(graphs)

@@ -6,11 +6,11 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from dataset_helpers import KREAR_FILES, zipped
 from helpers import all_facts, labelled, python
 from hypothesis import given
 from hypothesis import strategies as st
 from reading_helpers import declared, parts, people_table, read, text_of, written
-from test_datasets import KREAR_FILES, zipped
 
 import pykeen_crosse_eav as eav
 from pykeen_crosse_eav.errors import InputError
