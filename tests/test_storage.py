@@ -14,9 +14,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pykeen_crosse_eav as eav
-from pykeen_crosse_eav import storage
 from pykeen_crosse_eav.cli import main
 from pykeen_crosse_eav.errors import InputError
+from pykeen_crosse_eav.migration import upgraded_settings
+from pykeen_crosse_eav.storage.folder import index_digest
 
 VERSION_1 = pathlib.Path(__file__).parent / "fixtures" / "version-1"
 VERSION_2 = VERSION_1.with_name("version-2")
@@ -59,7 +60,8 @@ def test_any_model_survives_the_round_trip(tmp_path_factory, facts, link, invers
         "relation_correlations": True,
     }
     model = eav.KGEEAV(triples_factory=training, embedding_dim=4, link_interaction=link, random_seed=0, **extras)
-    first, path = eav.Predictor(scramble(model), training), tmp_path_factory.mktemp("saved")
+    first = eav.Predictor(scramble(model), training)
+    path = tmp_path_factory.mktemp("saved")
     first.save(path)
     state = torch.get_rng_state()
     second = eav.load(path)
@@ -71,7 +73,8 @@ def test_any_model_survives_the_round_trip(tmp_path_factory, facts, link, invers
 
 
 def test_version_1_opens_whole():
-    predictor, expected = eav.load(VERSION_1 / "model"), json.loads((VERSION_1 / "answers.json").read_text("utf-8"))
+    predictor = eav.load(VERSION_1 / "model")
+    expected = json.loads((VERSION_1 / "answers.json").read_text("utf-8"))
     for query, answers in expected:
         found = predictor.predict(*query, k=3, include_known=True)
         pd.testing.assert_frame_equal(found, pd.DataFrame(answers), check_dtype=False, atol=1e-3)
@@ -116,8 +119,17 @@ def test_a_study_and_a_settings_file_of_version_1_go_on_working(tmp_path):
     assert eav.load(folder / "tuned").model.arguments["scale"] == settings["model_kwargs"]["scale"]
 
 
+def test_each_retired_argument_switches_its_own_sources():
+    assert upgraded_settings({"scale": 2}, default=True) == ({"scale": 2}, True)
+    assert upgraded_settings({"path_weight": 0, "learned_correlations": False}, default=True) == ({}, False)
+    assert upgraded_settings({"path_weight": 3.0}, default=False) == ({}, ["paths", "loops"])
+    _, evidence = upgraded_settings({"learned_correlations": False}, default=True)
+    assert set(eav.SOURCES) - set(evidence) == {"value_network", "relation_network"}
+
+
 def test_version_2_opens_whole():
-    predictor, expected = eav.load(VERSION_2 / "model"), json.loads((VERSION_2 / "answers.json").read_text("utf-8"))
+    predictor = eav.load(VERSION_2 / "model")
+    expected = json.loads((VERSION_2 / "answers.json").read_text("utf-8"))
     for query, answers in expected["predict"]:
         found = predictor.predict(*query, k=3, include_known=True)
         pd.testing.assert_frame_equal(found, pd.DataFrame(answers), check_dtype=False, atol=1e-3)
@@ -150,7 +162,7 @@ def test_a_saved_model_with_any_field_changed_opens_or_is_refused(tmp_path_facto
 def edit(folder, **changes):
     index = json.loads((folder / "model.json").read_text()) | changes
     del index["sha256"]
-    (folder / "model.json").write_text(json.dumps(index | {"sha256": storage._digest(index)}))
+    (folder / "model.json").write_text(json.dumps(index | {"sha256": index_digest(index)}))
 
 
 DAMAGE = {
@@ -216,5 +228,6 @@ def test_a_nan_model_is_not_saved(folder, tmp_path):
 def test_pykeens_save_to_directory(tmp_path):
     result = eav.fit(eav.People(60), epochs=2, **QUIET).result
     result.save_to_directory(tmp_path)
-    model, queries = torch.load(tmp_path / "trained_model.pkl", weights_only=False), result.training.mapped_triples[::9]
+    model = torch.load(tmp_path / "trained_model.pkl", weights_only=False)
+    queries = result.training.mapped_triples[::9]
     assert torch.equal(model.predict(queries, "tail"), result.model.predict(queries, "tail"))
