@@ -7,7 +7,8 @@ import pykeen_crosse_eav as eav
 COLUMNS = ["mother_tongue", "language", "profession", "hobby", "eye_colour"]
 
 # The validation and test facts of People become the gaps.
-facts = pd.DataFrame(eav.People(300).training.triples, columns=["head", "relation", "tail"])
+people = eav.People(300).training
+facts = pd.DataFrame(people.label_triples(people.mapped_triples), columns=["head", "relation", "tail"])
 is_cell = facts["relation"].isin(COLUMNS)
 facts[~is_cell].to_csv("links.csv", index=False, mode="x")
 table = facts[is_cell].groupby(["head", "relation"])["tail"].agg("; ".join).unstack()
