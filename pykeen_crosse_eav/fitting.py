@@ -11,7 +11,8 @@ from typing import Any
 import torch
 from pykeen.constants import PYKEEN_CHECKPOINTS
 from pykeen.datasets import Dataset, get_dataset
-from pykeen.models import model_resolver
+from pykeen.datasets.base import EagerDataset
+from pykeen.models import Model, model_resolver
 from pykeen.pipeline import pipeline
 from pykeen.trackers import resolve_result_trackers
 from pykeen.triples import CoreTriplesFactory
@@ -20,6 +21,7 @@ from . import workers
 from .datasets.factories import aligned, with_parts
 from .datasets.holding_out import parts_like_gaps
 from .declaration import Declaration
+from .devices import chosen_device
 from .errors import InputError, require, require_counts, unknown_name
 from .evaluation.final import log_and_end
 from .evaluation.results import EAVMetricResults
@@ -27,10 +29,13 @@ from .evidence.catalogue import chosen_sources
 from .evidence.source import Knowledge
 from .graph.schema import Schema
 from .migration import upgraded_settings
+from .models.base import QueryModel
 from .models.eav import EAVModel
 from .predictor import Predictor
 from .ranking.assembly import Fold, graph_of
 from .training import presets, runs
+
+type ModelHint = str | type[Model] | Model | None
 
 #: With its frequency unset, the stopper looks at the validation facts about so many times.
 _LOOKS = 10
@@ -54,22 +59,16 @@ _TABLE_DIM = 128
 _RELATION_WEIGHT = 0.25
 
 
-def load_dataset(dataset: Dataset | str, kwargs: dict[str, Any]) -> Dataset:
+def load_dataset(dataset: Dataset | CoreTriplesFactory | str, kwargs: dict[str, Any], seed: int) -> Dataset:
     """Resolve a dataset's name, taking ``dataset_kwargs`` out of the arguments but for the choice of inverses."""
     given = dict(kwargs.pop("dataset_kwargs", None) or {})
     if "create_inverse_triples" in given:
         kwargs["dataset_kwargs"] = {"create_inverse_triples": given.pop("create_inverse_triples")}
+    if isinstance(dataset, CoreTriplesFactory):
+        nothing = dataset.clone_and_exchange_triples(dataset.mapped_triples[:0], create_inverse_triples=False)
+        return _with_validation(EagerDataset(dataset, nothing), seed)
     loaded = get_dataset(dataset=dataset, dataset_kwargs=given or None)
     return aligned(loaded, loaded.training)
-
-
-def _check_device(device: Any) -> None:
-    """PyKEEN would fall back to the CPU, and a long run would go on there unnoticed."""
-    try:
-        kind = torch.device("cuda" if device == "gpu" else device or "cpu").type
-    except RuntimeError:
-        raise unknown_name("device", device, ["cpu", "cuda"]) from None
-    require(kind != "cuda" or torch.cuda.is_available(), "device", device, "'cpu', as torch sees no GPU")
 
 
 def _check_seed(config: Mapping[str, Any]) -> None:
@@ -89,6 +88,25 @@ def _check_seed(config: Mapping[str, Any]) -> None:
             f"The checkpoint {path} is of another run: seed was {then} and is {config['random_seed']}. Undo that, or "
             "name another."
         )
+
+
+def _family_of(model: ModelHint) -> str:
+    """Return the name of the model whose defaults serve."""
+    if model is None or isinstance(model, str):
+        return model or "KGEEAV"
+    kind = model if isinstance(model, type) else type(model)
+    for base in kind.__mro__:
+        if base.__name__ in presets.MODELS:
+            return base.__name__
+    raise InputError(
+        f"fit trains {', '.join(presets.MODELS)}, not {kind.__name__}. Train that with PyKEEN's pipeline, and call "
+        "Predictor.from_result(result, dataset)."
+    )
+
+
+def _is_made_for(model: ModelHint, training: CoreTriplesFactory) -> bool:
+    """Tell whether this is an instance that can be trained on these facts."""
+    return isinstance(model, QueryModel) and model.graph.is_of(training)
 
 
 def _defaults(model: str, training: CoreTriplesFactory, has_evidence: bool) -> dict[str, Any]:
@@ -116,7 +134,7 @@ def _frequency_for(epochs: int) -> int:
 
 def configure(
     training: CoreTriplesFactory,
-    model: str | None,
+    model: ModelHint,
     preset: str | None,
     epochs: int | None,
     changes: Mapping[str, Any],
@@ -124,11 +142,15 @@ def configure(
 ) -> dict[str, Any]:
     """Return the arguments of ``pipeline`` but for the data: the defaults or a preset, with the changes laid over."""
     require(model is None or preset is None, "model", model, "unset where a preset is chosen")
-    name = getattr(model, "__name__", model or "KGEEAV")
-    base = presets.preset(preset)["pipeline"] if preset else _defaults(name, training, has_evidence)
+    base = presets.preset(preset)["pipeline"] if preset else _defaults(_family_of(model), training, has_evidence)
+    if isinstance(model, QueryModel):
+        require(not changes.get("model_kwargs"), "model_kwargs", changes.get("model_kwargs"), "unset beside a model")
+        base["model"] = type(model).__name__ if type(model).__name__ in presets.MODELS else type(model)
+        base["model_kwargs"] = model.arguments | model.training_arguments
+        base["dataset_kwargs"] = {"create_inverse_triples": model.use_inverse_triples}
     if unknown := set(changes) - set(inspect.signature(pipeline).parameters):
         raise unknown_name("argument", min(unknown), inspect.signature(pipeline).parameters)
-    _check_device(changes.get("device"))
+    chosen_device(changes.get("device") or "cpu")
     planned = base["training_kwargs"]
     epochs = (
         epochs if epochs is not None else changes.get("training_kwargs", {}).get("num_epochs", planned["num_epochs"])
@@ -201,9 +223,9 @@ def _for_the_stopper(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def fit(
-    dataset: Dataset | str,
+    dataset: Dataset | CoreTriplesFactory | str,
     *,
-    model: str | None = None,
+    model: ModelHint = None,
     preset: str | None = None,
     epochs: int | None = None,
     seed: int = 0,
@@ -212,14 +234,22 @@ def fit(
 ) -> Predictor:
     """Train on a dataset's training part, weigh the evidence on its validation part, and measure on its test part.
 
-    :param model: ``"KGEEAV"``, ``"KREAR"`` or ``"FastCrossE"``, with our tuned defaults.
+    :param dataset: a PyKEEN dataset or its name, or a triples factory, of which some facts are held out.
+    :param model: ``"KGEEAV"``, ``"KREAR"`` or ``"FastCrossE"``, with our tuned defaults. An instance of one is trained
+        from the start with its own arguments; if it was made for other training facts, a new one like it is.
     :param preset: one of the papers' models, from ``PRESETS``.
     :param epochs: the most epochs to train the embedding for. The sources' training grows in step.
+    :param seed: fixes the result on one machine and number of threads.
     :param evidence: False for the embedding alone, or the names of the sources to use. By default a preset has none,
         and any other model all.
     :param kwargs: arguments of PyKEEN's ``pipeline``. Its ``*_kwargs`` are merged with the defaults.
+    :returns: the predictor, with its metrics.
+
+    >>> quick = eav.fit(dataset, epochs=2, evidence=False, model_kwargs={"embedding_dim": 16})
+    >>> quick.measured_on
+    'testing'
     """
-    dataset = load_dataset(dataset, kwargs)
+    dataset = load_dataset(dataset, kwargs, seed)
     kwargs["model_kwargs"], usual = upgraded_settings(kwargs.get("model_kwargs") or {}, default=preset is None)
     evidence = usual if evidence is None else evidence
     if chosen_sources(evidence):
@@ -233,7 +263,10 @@ def fit(
     if not _has_screen():
         config.setdefault("use_tqdm", False)
     tracker = resolve_result_trackers(config.get("result_tracker"), config.get("result_tracker_kwargs"))
-    result = runs.train(_for_the_stopper(config), dataset.training, validation, tracker)
+    run = _for_the_stopper(config)
+    if _is_made_for(model, dataset.training):
+        run = run | {"model": model}
+    result = runs.train(run, dataset.training, validation, tracker)
 
     planned = config["training_kwargs"]["num_epochs"]
     effort = planned if preset is None else presets.epochs_for(dataset.training.num_triples)

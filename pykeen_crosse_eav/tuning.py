@@ -92,7 +92,7 @@ def tune(
     key = EAVMetricResults.key_from_string(metric)
     metric = ".".join(key)
     larger = key.metric != "mr"
-    dataset = load_dataset(dataset, kwargs)
+    dataset = load_dataset(dataset, kwargs, seed)
     if dataset.validation is None:
         raise InputError("Tuning needs validation facts, and the dataset has none.")
     evidence = kwargs.pop("evidence", None)
@@ -117,7 +117,9 @@ def tune(
     if storage is None:
         study = optuna.create_study(direction=direction, sampler=optuna.samplers.TPESampler(seed=seed))
     else:  # With a seed, workers that share the study would all draw the same settings.
-        described = config if evidence is None else config | {"evidence": evidence}
+        described = {name: value for name, value in config.items() if name != "device"}  # Workers may differ in that.
+        if evidence is not None:
+            described["evidence"] = evidence
         identity = {"facts": _fingerprint(dataset), "settings": repr((sorted(described.items()), searched))}
         study = _open_study(str(storage), direction, identity, repr(searched))
     objective = _Objective(dataset, fixed, searched, metric, seed)

@@ -7,6 +7,7 @@ import torch
 import torch.distributed as distributed
 from torch import Tensor
 
+from .devices import own_gpu
 from .kernels.gradients import Touched, touched_rows
 
 
@@ -15,6 +16,12 @@ def join(device: torch.device) -> int:
     if int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ and not distributed.is_initialized():
         distributed.init_process_group("gloo" if device.type == "cpu" else "cpu:gloo,cuda:nccl")
     return distributed.get_world_size() if _has_joined() else 1
+
+
+def move_to_own_gpu(model: torch.nn.Module) -> None:
+    """Move a model from the first GPU, where ``pipeline`` puts each worker's, to this worker's."""
+    if next(model.parameters()).device == torch.device("cuda", 0) and "LOCAL_RANK" in os.environ:
+        model.to(own_gpu())
 
 
 def _has_joined() -> bool:

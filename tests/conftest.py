@@ -14,6 +14,7 @@ import torch
 from hypothesis import settings
 
 import pykeen_crosse_eav as eav
+from pykeen_crosse_eav.kernels import launch
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -32,7 +33,9 @@ def _seed():
 @pytest.fixture(scope="module")
 def two_threads():
     torch.set_num_threads(2)
-    yield
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(launch, "SERIAL_SECONDS", 0)
+        yield
     torch.set_num_threads(1)
 
 

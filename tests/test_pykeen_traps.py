@@ -6,13 +6,16 @@ import numpy as np
 import pykeen.datasets
 import pykeen.models
 import pytest
-from helpers import QUIET
+import torch
+from helpers import QUIET, toy
 from pykeen.datasets import Nations
 from pykeen.datasets.base import EagerDataset
 from pykeen.losses import MarginRankingLoss
 from pykeen.models import TransE
 from pykeen.nn.modules import TransRInteraction
 from pykeen.pipeline import pipeline
+from pykeen.predict import predict_target
+from pykeen.regularizers import LpRegularizer
 from pykeen.training import SLCWATrainingLoop, TrainingLoop
 from pykeen.triples import TriplesFactory
 
@@ -66,3 +69,23 @@ def test_a_stopper_that_never_fires_keeps_the_last_weights_hence_we_restore_the_
         optimizer_kwargs={"lr": 0.05}, random_seed=0, **QUIET,
     )  # fmt: skip
     assert result.get_metric("mr") == result.stopper.results[-1] != result.stopper.best_metric
+
+
+def test_the_classification_evaluator_fails_on_minus_infinity_hence_finite_scores():
+    with pytest.raises(ValueError, match="infinity"):
+        pipeline(model="KGEEAV", dataset=toy(), evaluator="classification", epochs=1, **QUIET)
+
+
+def test_relation_targets_ignore_inverses_hence_candidates_of_the_predictor():
+    training = Nations(create_inverse_triples=True).training
+    model = TransE(triples_factory=training, random_seed=0)
+    ask = {"model": model, "head": "usa", "tail": "uk", "triples_factory": training}
+    alone = predict_target(**ask, targets=["embassy"]).df["score"].item()
+    fact = torch.as_tensor(training.map_triples(np.array([["usa", "embassy", "uk"]])))
+    assert alone != pytest.approx(model.predict_hrt(fact).item())
+
+
+def test_the_checksum_misses_a_regularizers_weight_hence_our_repr():
+    training = Nations().training
+    models = (TransE(triples_factory=training, regularizer=LpRegularizer(weight=own)) for own in (0.1, 0.2))
+    assert len({SLCWATrainingLoop(model=model, triples_factory=training).checksum for model in models}) == 1

@@ -21,7 +21,9 @@ import pykeen_crosse_eav as eav
 from pykeen_crosse_eav.training.presets import merged
 
 #: Training is timed for so many epochs or so many seconds. Stock evaluation is timed on so many facts, and scaled.
-EPOCHS, SECONDS, STOCK_FACTS = 8, 25, 640
+EPOCHS = 8
+SECONDS = 15
+STOCK_FACTS = 640
 
 
 class _Enough(Exception):
@@ -31,25 +33,28 @@ class _Enough(Exception):
 class Stopwatch(TrainingCallback):
     """Notes when each step and each epoch ends."""
 
-    def __init__(self) -> None:
+    def __init__(self, seconds: float) -> None:
         super().__init__()
+        self.seconds = seconds
         self.steps: list[float] = []
         self.epochs: list[float] = []
 
     def post_batch(self, *_: Any, **__: Any) -> None:
         self.steps.append(time.perf_counter())
-        if not self.epochs and self.steps[-1] - self.steps[0] > SECONDS and len(self.steps) > 3:
+        if not self.epochs and self.steps[-1] - self.steps[0] > self.seconds and len(self.steps) > 3:
             raise _Enough
 
     def post_epoch(self, *_: Any, **__: Any) -> None:
         self.epochs.append(time.perf_counter())
-        if len(self.epochs) > 3 and self.epochs[-1] - self.epochs[0] > SECONDS:
+        if len(self.epochs) > 1 and self.epochs[-1] - self.epochs[0] > self.seconds:
             raise _Enough
 
 
-def epoch_seconds(training: CoreTriplesFactory, config: dict[str, Any], rows: int | None = None) -> float:
+def epoch_seconds(
+    training: CoreTriplesFactory, config: dict[str, Any], rows: int | None = None, seconds: float = SECONDS
+) -> float:
     """Return the median epoch but for the first. One that is too slow is scaled up from its first steps."""
-    watch = Stopwatch()
+    watch = Stopwatch(seconds)
     config = dict(config)
     config.pop("dataset_kwargs", None)
     config = merged(config, {"training_kwargs": {"num_epochs": EPOCHS, "callbacks": watch}})
@@ -58,6 +63,8 @@ def epoch_seconds(training: CoreTriplesFactory, config: dict[str, Any], rows: in
         pipeline(training=training, testing=token, random_seed=0, **config, **QUIET)
     if len(watch.epochs) > 1:
         return float(np.median(np.diff(watch.epochs)))
+    if watch.epochs:
+        return watch.epochs[0] - watch.steps[0]
     rows = rows or training.num_triples * (1 + training.create_inverse_triples)
     return float(np.median(np.diff(watch.steps))) * math.ceil(rows / config["training_kwargs"]["batch_size"])
 

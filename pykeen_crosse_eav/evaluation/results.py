@@ -1,5 +1,6 @@
 """The metrics of the EAV evaluator, and their names."""
 
+import copy
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -41,6 +42,11 @@ def summarise(ranks: np.ndarray, answerable: np.ndarray, ks: Sequence[int]) -> d
     return {"mr": float(ranks.mean()), "mrr": float((answerable / ranks).mean()), **hits, "count": float(len(ranks))}
 
 
+def metrics_by_name(results: MetricResults[Any]) -> dict[str, float]:
+    """Return any evaluator's metrics under their full names."""
+    return {results.key_to_string(key): float(value) for key, value in results.data.items()}
+
+
 class EAVMetricResults(MetricResults[EAVMetricKey]):
     """Metrics named ``[task.][subset.][raw.]metric``. ``overall`` is the mean of the link and attribute figures."""
 
@@ -80,6 +86,18 @@ class EAVMetricResults(MetricResults[EAVMetricKey]):
             f"Unknown metric {s!r}. Names look like link.hits@10, link.head.mr, link.raw.mrr, relation.hits@1, "
             "attribute.multi.hits@1 or overall.mrr."
         )
+
+    def _for_trackers(self) -> MetricResults[EAVMetricKey]:
+        """Return a copy that spells ``hits@10`` as PyKEEN does, ``hits_at_10``. MLflow allows no ``@`` in a name."""
+        spelled = copy.copy(self)
+        spelled.data = {key._replace(metric=key.metric.replace("@", "_at_")): own for key, own in self.data.items()}
+        return spelled
+
+    def to_dict(self) -> Mapping[str, Any]:
+        return MetricResults.to_dict(self._for_trackers())
+
+    def to_flat_dict(self) -> Mapping[str, Any]:
+        return MetricResults.to_flat_dict(self._for_trackers())
 
     def get_metric(self, name: str | EAVMetricKey) -> float:
         key = self.string_or_key_to_key(name)

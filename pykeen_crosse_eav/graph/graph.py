@@ -63,6 +63,12 @@ class Graph:
         named = Declaration.of_factory(self._training).targets or ()
         return [relations[name] for name in named if name in relations] or None
 
+    def is_of(self, factory: CoreTriplesFactory) -> bool:
+        """Tell whether a factory holds just these facts."""
+        own = self._training
+        is_alike = (factory.num_entities, factory.real_num_relations) == (own.num_entities, own.real_num_relations)
+        return is_alike and torch.equal(factory.mapped_triples, own.mapped_triples)
+
     def link_rows(self, links: Tensor) -> Tensor:
         """Return links as the model sees them. With inverses, relation r is 2r, and 2r + 1 runs backwards."""
         if not self.has_inverses:

@@ -114,7 +114,9 @@ class Schema:
         elif attributes == "auto":
             chosen = set(infer_attributes(triples, *size).tolist())
         else:
-            names = [attributes] if isinstance(attributes, str) else attributes
+            names = attributes
+            if isinstance(attributes, str):  # A command line gives several in one string.
+                names = [attributes] if attributes in relation_ids else attributes.split(",")
             chosen = {look_up("attribute", str(name), relation_ids) for name in names}
         if not chosen:
             return cls(*size)

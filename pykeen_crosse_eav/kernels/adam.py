@@ -8,8 +8,9 @@ from numba import prange
 from torch import Tensor
 
 from . import simd
-from .launch import has_kernels, helper, kernel, owner, with_twin
+from .launch import helper, kernel, owner
 from .simd import LANES, full, load, prefetch_row, store
+from .twins import with_twin
 
 Array = np.ndarray
 
@@ -67,13 +68,7 @@ def adam_(
 ) -> None:
     """Update the flagged rows of ``weights``, or all, and their two moments. Their gradients are left at zero."""
     tables = [tensor.view(len(tensor) if tensor.ndim > 1 else 1, -1) for tensor in (weights, gradients, means, squares)]
-    weights, gradients, means, squares = tables
-    touched = weights.new_ones(len(weights), dtype=torch.bool) if touched is None else touched
-    if has_kernels(weights):
-        _update(np.array(step), *tables, torch.from_numpy(touched.numpy().nonzero()[0]) if touched.is_cpu else touched)
-        return
-    live = touched.unsqueeze(1).to(weights.dtype)
-    means.lerp_(gradients, live * (1 - step.beta1))
-    squares.lerp_(gradients.square(), live * (1 - step.beta2))
-    weights.lerp_(step.retention * weights - step.rate * means / (squares.sqrt() + step.epsilon), live)
-    gradients.zero_()
+    if touched is None:
+        touched = weights.new_ones(len(tables[0]), dtype=torch.bool)
+    rows = torch.from_numpy(touched.numpy().nonzero()[0]) if touched.is_cpu else touched
+    _update(np.array(step), *tables, rows)

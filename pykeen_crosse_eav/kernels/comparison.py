@@ -49,10 +49,15 @@ class Comparison:
 
     def __call__(self, queries: Tensor, candidates: Tensor) -> Tensor:
         """Score in plain torch: ``(..., d)`` and ``(..., d)`` broadcast to ``(...)``."""
-        if self.term == PRODUCT:
-            return self.finish((queries * candidates).sum(dim=-1))
-        difference = queries - candidates
-        return self.finish((difference.abs() if self.term == ABSOLUTE else difference.square()).sum(dim=-1))
+        return self.finish(sum_terms(self.term, queries, candidates))
+
+
+def sum_terms(term: int, queries: Tensor, candidates: Tensor) -> Tensor:
+    """Sum the terms of ``(..., d)`` and ``(..., d)`` vectors, which broadcast: ``(...)``."""
+    if term == PRODUCT:
+        return (queries * candidates).sum(dim=-1)
+    difference = queries - candidates
+    return (difference.abs() if term == ABSOLUTE else difference.square()).sum(dim=-1)
 
 
 def onto_hyperplane(vectors: Tensor, normals: Tensor) -> Tensor:

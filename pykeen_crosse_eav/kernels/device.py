@@ -3,10 +3,6 @@
 Ids stay on the CPU, which also works out every size, so no result has to come back before the next launch.
 """
 
-import functools
-import importlib.util
-import os
-import shutil
 from collections.abc import Callable
 
 import torch
@@ -33,12 +29,3 @@ def resident(constant: Tensor, device: torch.device, derive: Callable[[Tensor], 
         with torch.inference_mode(False):  # Training may need what evaluation made.
             copies[device, derive] = upload(constant if derive is None else derive(constant), device)
     return copies[device, derive]
-
-
-@functools.cache
-def runs_triton(device: torch.device) -> bool:
-    """Tell whether Triton serves a device. It needs compute capability 8, and a C compiler for its launcher."""
-    if device.type != "cuda" or importlib.util.find_spec("triton") is None:
-        return False
-    has_compiler = "CC" in os.environ or shutil.which("gcc") or shutil.which("clang")
-    return bool(has_compiler) and torch.cuda.get_device_capability(device) >= (8, 0)

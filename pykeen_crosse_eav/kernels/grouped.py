@@ -11,10 +11,11 @@ from torch import Tensor
 from .comparison import PRODUCT
 from .device import upload
 from .gradients import gradient_target
-from .launch import has_kernels, helper, kernel, share, with_twin
+from .launch import helper, kernel, share
 from .pairwise import four_from, store_tile, tile_sums
 from .ragged import check_rows
 from .simd import DOUBLE, full_double, load_double, prefetch, prefetch_row, store
+from .twins import with_twin
 
 Array = np.ndarray
 #: Six double vectors take twelve registers, which leaves AVX2 the four that it needs for their factors.
@@ -97,7 +98,7 @@ def _multiply_run_transposed(run: Array, matrices: Array, base: int, ahead: int,
             store_tile(out, (rows[a], rows[b], rows[c], rows[d]), column, out.shape[1] - column, tile)
 
 
-@numba.njit(cache=True)
+@numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
 def _room_for_run(width: int) -> tuple[Array, Array]:
     """Return zeros that start on a cache line, as a matrix and flat. A tile may read past a row's end."""
     padded = (width + 5 + DOUBLE) // DOUBLE * DOUBLE
@@ -211,12 +212,5 @@ def project(vectors: Tensor, matrices: Tensor | Matrices) -> Tensor:
     shape = torch.broadcast_shapes(vectors.shape[:-1], ids.shape)
     inputs = vectors.expand(*shape, dim).reshape(-1, dim)
     ids = ids.expand(shape).reshape(-1).long()
-    if has_kernels(inputs, table):
-        out = _GroupedProduct.apply(inputs.contiguous(), table, ids)
-    else:
-        groups, sizes = ids.unique(return_counts=True)
-        order = ids.argsort()
-        runs = zip(inputs[order].split(sizes.tolist()), table[groups].unflatten(1, (dim, -1)), strict=True)
-        out = torch.cat([table.new_empty(0, table.shape[1] // dim), *(rows @ matrix for rows, matrix in runs)])
-        out = out[order.argsort()]
+    out = _GroupedProduct.apply(inputs.contiguous(), table, ids)
     return out.view(*shape, table.shape[1] // dim)

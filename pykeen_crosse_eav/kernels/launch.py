@@ -1,21 +1,25 @@
-"""Compile kernels, and run them on as many threads as torch uses."""
+"""Compile kernels, keep them on disk, and run them on as many threads as torch uses."""
 
 import contextlib
 import functools
-import importlib
+import hashlib
 import os
+import pathlib
+import sys
 import threading
+import time
 import types
 from collections.abc import Callable
 from typing import Any
 
 import numba
 import torch
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from torch import Tensor
 
-from . import device
-
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+#: A kernel's parallel build takes seconds to compile, so it is made once the serial one has run for so many seconds.
+SERIAL_SECONDS = 0.5
 _forked = False
 
 
@@ -30,7 +34,7 @@ if hasattr(os, "register_at_fork"):
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a piece of a kernel. It may not allocate, which spares its arrays the reference counting."""
-    return numba.njit(_nrt=False, forceinline=True, **_OPTIONS)(function)
+    return numba.njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 @helper
@@ -51,30 +55,43 @@ def is_native(*tensors: Tensor | None) -> bool:
     return all(tensor is None or (tensor.is_cpu and tensor.dtype == torch.float32) for tensor in tensors)
 
 
-def has_kernels(*tensors: Tensor | None) -> bool:
-    """Tell whether numba's kernels or their twins can read these tensors. Others take the plain torch formulas."""
-    return all(t is None or (t.dtype == torch.float32 and (t.is_cpu or device.runs_triton(t.device))) for t in tensors)
+@functools.cache
+def _source_digest() -> bytes:
+    sources = sorted(pathlib.Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).digest()
 
 
-def with_twin(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Send a kernel's launches to this function of ``gpu.py`` when its last argument lies on a GPU."""
+class _KernelCache(FunctionCache):
+    """Holds builds until any kernel's source changes. numba watches one file, and misses the helpers in others."""
 
-    def decorate(on_cpu: Callable[..., None]) -> Callable[..., None]:
-        @functools.wraps(on_cpu)
-        def launch(*arguments: Any) -> None:
-            if arguments[-1].is_cpu:
-                on_cpu(*arguments)
-            else:
-                getattr(importlib.import_module(".gpu", __package__), name)(*arguments)
+    def __init__(self, function: Callable[..., None]) -> None:
+        super().__init__(function)
+        self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base, _source_digest())
 
-        return launch
+    def save_overload(self, signature: Any, build: Any) -> None:
+        with contextlib.suppress(OSError):  # On a full disk the build still runs.
+            super().save_overload(signature, build)
 
-    return decorate
+    def holds_any(self) -> bool:
+        """Tell whether a build for some arguments is on disk."""
+        return bool(self._cache_file._load_index())
+
+
+def _build(function: Any, parallel: bool) -> Any:
+    # The cache goes by name and not by options, so each build needs a name of its own.
+    renamed = types.FunctionType(function.__code__, function.__globals__)
+    renamed.__qualname__ = f"{function.__qualname__}_{'parallel' if parallel else 'serial'}"
+    dispatcher = numba.njit(parallel=parallel, **_OPTIONS)(renamed)
+    with contextlib.suppress(RuntimeError):  # No folder is writable, so each process compiles anew.
+        dispatcher._cache = _KernelCache(renamed)
+    return dispatcher
 
 
 @functools.cache
 def _start_threads() -> contextlib.AbstractContextManager[Any]:
     """Start numba's threads, and return the guard that a launch must hold."""
+    if sys.platform == "darwin" and numba.config.THREADING_LAYER == "default":
+        numba.config.THREADING_LAYER = "workqueue"  # There, a second OpenMP runtime can crash beside torch's.
     threads = torch.get_num_threads()
     numba.get_num_threads()
     # numba has just reset the thread count of the OpenMP runtime that it shares with torch.
@@ -95,28 +112,50 @@ def _as_array(value: Any) -> Any:
     return (value.view(torch.uint16) if value.dtype == torch.bfloat16 else value).numpy()
 
 
-def kernel(function: Callable[..., None]) -> Callable[..., None]:
-    """Compile ``function(parts, *arrays)``, which loops over ``prange(parts)``, into ``launch(*tensors)``.
+class kernel:
+    """Compiles ``function(parts, *arrays)``, which loops over ``prange(parts)``, and is called with tensors.
 
     The result of a kernel must not depend on ``parts``.
     """
-    parallel = numba.njit(parallel=True, cache=True, **_OPTIONS)(function)
-    # numba's cache is keyed by name and not by options, so the serial build needs a name of its own.
-    twin = types.FunctionType(function.__code__, function.__globals__)
-    twin.__qualname__ = f"{function.__qualname__}_serial"
-    serial = numba.njit(cache=True, **_OPTIONS)(twin)
-    # Without such a loop, numba would start the threads anew for each small array operation.
-    is_parallel = "prange" in function.__code__.co_names
 
-    @functools.wraps(function)
-    def launch(*arguments: Any) -> None:
-        arrays = [_as_array(argument) for argument in arguments]
+    def __init__(self, function: Callable[..., None]) -> None:
+        self._function = function
+        # Without such a loop, numba would start the threads anew for each small array operation.
+        self._has_parts = "prange" in function.__code__.co_names
+        self._serial_seconds = 0.0
+
+    @functools.cached_property
+    def _serial(self) -> Any:
+        return _build(self._function, parallel=False)
+
+    @functools.cached_property
+    def _parallel(self) -> Any:
+        return _build(self._function, parallel=True)
+
+    @functools.cached_property
+    def _has_parallel_build(self) -> bool:
+        cache = self._parallel._cache
+        return isinstance(cache, _KernelCache) and cache.holds_any()
+
+    def _count_threads(self) -> int:
         threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
-        if threads == 1 or not is_parallel or _forked:  # GNU OpenMP does not survive a fork.
-            serial(1, *arrays)
+        if threads == 1 or not self._has_parts or _forked:  # GNU OpenMP does not survive a fork.
+            return 1
+        return threads if self._has_parallel_build or self._serial_seconds >= SERIAL_SECONDS else 1
+
+    def _run_serially(self, arrays: list[Any]) -> None:
+        builds = len(self._serial.overloads)
+        start = time.perf_counter()
+        self._serial(1, *arrays)
+        if len(self._serial.overloads) == builds:  # Otherwise the time went into compiling.
+            self._serial_seconds += time.perf_counter() - start
+
+    def __call__(self, *arguments: Any) -> None:
+        arrays = [_as_array(argument) for argument in arguments]
+        threads = self._count_threads()
+        if threads == 1:
+            self._run_serially(arrays)
             return
         with _start_threads():
             numba.set_num_threads(threads)
-            parallel(threads, *arrays)
-
-    return launch
+            self._parallel(threads, *arrays)

@@ -9,10 +9,12 @@ from torch import Tensor
 
 from . import simd
 from .comparison import ABSOLUTE, PRODUCT, SQUARE, Comparison, add_term
-from .launch import has_kernels, helper, kernel, share, with_twin
+from .launch import helper, kernel, share
+from .plain import pairwise_sums
 from .ragged import compare_ragged, gather_rows, ragged_gradients
 from .segments import SameLists, Segments
 from .simd import LANES, TILE_FITS, full_wide, join, load, quarter_totals, store
+from .twins import with_twin
 
 Array = np.ndarray
 Four = tuple[int, int, int, int]
@@ -152,19 +154,13 @@ def compare_pairwise(comparison: Comparison, queries: Tensor, candidates: Tensor
     Without gradients, each score is summed in the same order wherever it lies in the batch. Equal
     candidates therefore tie exactly and ranks do not depend on the batch size, which a BLAS does not promise.
     """
-    if has_kernels(queries, candidates):
-        queries = queries.contiguous()
-        candidates = candidates.contiguous()
-        if not (torch.is_grad_enabled() and (queries.requires_grad or candidates.requires_grad)):
-            return _native_scores(comparison, queries, candidates)
-        if comparison.term == ABSOLUTE:
-            return _PairwiseL1.apply(queries, candidates, comparison)
+    queries = queries.contiguous()
+    candidates = candidates.contiguous()
+    if not (torch.is_grad_enabled() and (queries.requires_grad or candidates.requires_grad)):
+        return _native_scores(comparison, queries, candidates)
     if comparison.term == ABSOLUTE:
-        return comparison.finish(torch.cdist(queries, candidates, p=1))
-    if comparison.term == PRODUCT:
-        return comparison.finish(queries @ candidates.T)
-    squares = queries.square().sum(dim=1, keepdim=True) + candidates.square().sum(dim=1)
-    return comparison.finish(torch.addmm(squares, queries, candidates.T, alpha=-2))
+        return _PairwiseL1.apply(queries, candidates, comparison)
+    return comparison.finish(pairwise_sums(comparison.term, queries, candidates))
 
 
 def compare_lists(

@@ -8,12 +8,13 @@ from numba import prange
 from torch import Tensor
 
 from . import simd
-from .comparison import PRODUCT, Comparison, add_term, onto_hyperplane, term_slope
+from .comparison import PRODUCT, Comparison, add_term, term_slope
 from .device import upload
 from .gradients import gradient_target
-from .launch import has_kernels, helper, kernel, owner, with_twin
+from .launch import helper, kernel, owner
 from .segments import Segments
 from .simd import WIDE, full_wide, load_wide, prefetch_row, store
+from .twins import with_twin
 
 Array = np.ndarray
 _LOOKAHEAD = 8
@@ -325,11 +326,6 @@ def compare_ragged(
     """
     check_rows(lists.items, len(table))
     lists = lists.to(table.device)
-    if not has_kernels(queries, table, normals):
-        candidates = table[lists.items]
-        if normals is not None:
-            candidates = onto_hyperplane(candidates, lists.spread(normals))
-        return comparison(lists.spread(queries), candidates)
     normals = None if normals is None else normals.contiguous()
     sums = _RaggedSums.apply(queries.contiguous(), table.contiguous(), normals, lists, comparison.term)
     return comparison.finish(sums)
@@ -363,10 +359,6 @@ def weighted_sums(table: Tensor, lists: Segments, weights: Tensor) -> Tensor:
     check_rows(lists.items, len(table))
     lists = lists.to(table.device)
     weights = upload(weights.to(table.dtype), table.device)
-    if not has_kernels(table):
-        return table.new_zeros(len(lists.offsets) - 1, table.shape[1]).index_add(
-            0, lists.rows(), table[lists.items] * weights.unsqueeze(1)
-        )
     return _WeightedSums.apply(table, lists, weights)
 
 
@@ -388,6 +380,4 @@ def gather_rows(table: Tensor, ids: Tensor) -> Tensor:
     if not table.is_cpu:  # There, torch would only assert, and leave the device unusable.
         check_rows(ids, len(table))
     ids = upload(ids, table.device)
-    if not has_kernels(table):
-        return torch.nn.functional.embedding(ids, table)
     return _GatherRows.apply(table, ids.reshape(-1).long()).view(*ids.shape, table.shape[1])

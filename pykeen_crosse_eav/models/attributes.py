@@ -10,13 +10,15 @@ from ..graph.graph import Graph
 from ..graph.schema import Schema
 from ..kernels.elementwise import ball_excess
 from ..kernels.pairwise import compare_lists
-from ..kernels.segments import Segments
+from ..kernels.segments import SameLists, Segments
 from ..kernels.softmax import ragged_logsumexp
 from .interactions import KGEEAVInteraction, KREARInteraction
 from .tables import Table, identity, near_zero
 
 #: KGE-EAV's ε: the cosine between e′ and the normal that goes unpunished.
 _TOLERANCE = 0.1
+#: The vectors of so many entities stay in the cache, and the allocator reuses their memory.
+_ENTITIES_AT_ONCE = 4096
 
 
 class AttributeQueries(NamedTuple):
@@ -61,6 +63,15 @@ class AttributeSpace(nn.Module):
         """Score each query against its list of pairs."""
         values = pairs.through(self.value_of_pair)
         return compare_lists(self.interaction.comparison, queries.images, self.values.weight, values, queries.normals)
+
+    def score_holders(self, entity_table: Table, attribute: int, pairs: Tensor) -> Tensor:
+        """Score all entities as holders of ``(k,)`` pairs of one attribute: ``(k, entities)``."""
+        blocks = torch.arange(entity_table.max_id).split(_ENTITIES_AT_ONCE)
+        scores = entity_table.weight.new_empty(len(pairs), entity_table.max_id)
+        for entities, out in zip(blocks, scores.split(_ENTITIES_AT_ONCE, dim=1), strict=True):
+            queries = self.queries(entity_table, entities, torch.full_like(entities, attribute))
+            out.copy_(self.score(queries, SameLists.of(pairs, len(entities))).view(len(entities), -1).T)
+        return scores
 
     def penalty(self, queries: AttributeQueries, pairs: Tensor) -> Tensor | float:
         """Sum what holds e, e′ and these pairs' values in the unit ball, and e′ on its hyperplane."""

@@ -15,6 +15,9 @@ class FastCrossE(QueryModel):
 
     The score is that of :class:`FastCrossEInteraction`. Like a stock model, it treats attributes as links.
 
+    >>> eav.FastCrossE(triples_factory=dataset.training, embedding_dim=16).knows_attributes
+    False
+
     ---
     citation:
         author: Zhang
@@ -40,7 +43,17 @@ class FastCrossE(QueryModel):
         cubic_weight: float = 0.0,
         **kwargs: Any,
     ) -> None:
-        """Make the model. ``crossover=False`` gives CrossE_S. Other arguments go to :class:`QueryModel`."""
+        """Make the model.
+
+        :param triples_factory: the training facts.
+        :param embedding_dim: the dimension of entities and relations.
+        :param crossover: False gives CrossE_S.
+        :param dropout: the rate of the dropout that follows the tanh.
+        :param input_dropout: the rate of a dropout on the head, which is our addition.
+        :param cubic_weight: the weight of the N3 penalty on the vectors of each link.
+        :param kwargs: ``aids``, ``step_scale``, ``pool_size``, ``regularizer`` and ``entity_initializer``, as
+            :class:`QueryModel` takes them, and those of PyKEEN's ``Model``.
+        """
         super().__init__(
             triples_factory=triples_factory,
             schema=Schema.from_factory(triples_factory, attributes=[]),

@@ -14,9 +14,11 @@ from ..graph.queries import HEAD, RELATION, TAIL
 from ..graph.schema import AttributeHint, Schema
 from ..kernels.segments import SameLists, Segments
 from ..memory import require_memory
+from .aids import VALUE_NEGATIVES
 from .attributes import AttributeSpace, value_cross_entropy
 from .base import TOO_LARGE, QueryModel
 from .correlations import AttributeCorrelations, RelationCorrelations
+from .holders import HolderScores
 from .interactions import KGEEAVInteraction, KREARInteraction, distance, link_resolver
 from .side_losses import ScoredRows
 from .tables import initialised
@@ -63,19 +65,26 @@ class EAVModel(QueryModel):
         relation_correlations: bool = False,
         **kwargs: Any,
     ) -> None:
-        """Make the model. The defaults are the paper's. Other arguments go to :class:`QueryModel`.
+        """Make the model. The defaults are the paper's.
 
+        :param triples_factory: the training facts.
         :param attributes: the relations that are attributes, or ``"auto"``. None takes those that the dataset declares.
+        :param embedding_dim: the dimension of entities and relations.
         :param value_dim: the dimension of values. None means ``embedding_dim``.
         :param link_interaction: ``"TransE"``, ``"TransR"``, ``"CrossE"``, ``"Affine"``, or a
             :class:`LinkInteraction` class.
+        :param link_interaction_kwargs: its arguments.
         :param scoring_fct_norm: 1 or 2, for links and attributes alike.
         :param power_norm: square the L2 distances, as KR-EAR's code does.
         :param scale: multiplies the distances.
         :param link_bias: b1. None means the paper's.
         :param attribute_bias: b2.
+        :param constraint_weight: the weight of the hinges that hold vectors in the unit ball.
+        :param cubic_weight: the weight of the N3 penalty on the vectors of each link.
         :param attribute_correlations: add the papers' AC to the score of values.
         :param relation_correlations: add KR-EAR's CRA to the score of relations.
+        :param kwargs: ``aids``, ``step_scale``, ``pool_size``, ``finite_scores``, ``regularizer`` and
+            ``entity_initializer``, as :class:`QueryModel` takes them, and those of PyKEEN's ``Model``.
         """
         value_dim = embedding_dim if value_dim is None else value_dim
         require_counts(embedding_dim=embedding_dim, value_dim=value_dim)
@@ -102,10 +111,17 @@ class EAVModel(QueryModel):
             interaction = self.attribute_interaction(*metric, attribute_bias)
             space = AttributeSpace(interaction, schema, embedding_dim, value_dim, constraint_weight)
             self.attribute_space = initialised(space)
+        self._holder_scores = HolderScores(self.graph)
         self.attribute_correlations = None
         if attribute_correlations:
             self.attribute_correlations = initialised(AttributeCorrelations(self.graph, value_dim))
         self.relation_correlations = RelationCorrelations(self.graph) if relation_correlations else None
+
+    def vector_weights(self) -> list[Tensor]:
+        weights = super().vector_weights()
+        if self.schema.num_attributes:
+            weights += [self.attribute_space.values.weight, self.attribute_space.offsets.weight]
+        return weights
 
     # Losses beside that of the scores
 
@@ -133,6 +149,20 @@ class EAVModel(QueryModel):
             score = functools.partial(self.attribute_space.score, queries)
             of_facts = of_facts + value_cross_entropy(self.graph, facts, score, _MAX_SIDE_VALUES)
         return loss + of_facts / count
+
+    def _pool_loss(self, rows: Tensor) -> Tensor | float:
+        is_link = self._decode(rows[:, RELATION])[0] < 0
+        loss = super()._pool_loss(rows[is_link])
+        facts = self._as_facts(rows[~is_link])
+        if len(facts):
+            facts[:, TAIL] = self.schema.pairs_of(facts[:, RELATION], facts[:, TAIL:])[:, 0]
+            facts = facts[self.graph.value_index.known_for(facts).contains(self.schema.places_of(facts))]
+        if not len(facts):
+            return loss
+        queries = self.attribute_space.queries(self.link_space().entities, facts[:, 0], facts[:, 1])
+        score = functools.partial(self.attribute_space.score, queries)
+        loss = loss + value_cross_entropy(self.graph, facts, score, VALUE_NEGATIVES)
+        return loss + self.attribute_space.penalty(queries, facts[:, 2]) + self.correlation_loss(len(facts))
 
     # Attribute facts
 
@@ -166,6 +196,8 @@ class EAVModel(QueryModel):
 
     def _score_holders(self, entities: Tensor | None, attributes: Tensor, values: Tensor) -> Tensor:
         """Score ``(k,)`` or ``(b, k)`` entities, or all, as holders of ``(b,)`` values."""
+        if entities is None and not (self.training or torch.is_grad_enabled()):
+            return self._score_all_holders(attributes, values)
         entities = torch.arange(self.num_entities) if entities is None else entities
         width = entities.shape[-1]
         if entities.ndim == 2:
@@ -176,6 +208,18 @@ class EAVModel(QueryModel):
         for attribute in attributes.unique():
             rows = attributes == attribute
             scores[rows] = self._score_values(entities, attribute.repeat(width), values[rows]).T
+        return scores
+
+    def _score_all_holders(self, attributes: Tensor, values: Tensor) -> Tensor:
+        """Do :meth:`_score_holders` for all entities, from kept scores where there are any."""
+        entities = self.link_space().entities
+        self._holder_scores.follow([entities.weight, *self.attribute_space.parameters()])
+        pairs = self.schema.pairs_of(attributes, values.unsqueeze(1))[:, 0]
+        scores = self._nothing(len(values), self.num_entities)
+        for attribute in attributes[pairs >= 0].unique().tolist():
+            rows = (attributes == attribute) & (pairs >= 0)
+            score = functools.partial(self.attribute_space.score_holders, entities, attribute)
+            scores[rows] = self._holder_scores.of(attribute, pairs[rows], score)
         return scores
 
     def _decode(self, relations: Tensor) -> tuple[Tensor, Tensor]:
@@ -245,10 +289,8 @@ class EAVModel(QueryModel):
         scores[tuple(places[inside].T)] = self._score_values(facts[:, HEAD], facts[:, RELATION], facts[:, TAIL:])[:, 0]
         return scores
 
-    def _for_training(self, scores: Tensor, rows: Tensor, column: int | None) -> Tensor:
-        if self.schema.num_attributes:
-            scores = scores.masked_fill(scores.isneginf(), _FLOOR)
-        return super()._for_training(scores, rows, column)
+    def _finite(self, scores: Tensor) -> Tensor:
+        return scores.masked_fill(scores.isneginf(), _FLOOR) if self.schema.num_attributes else scores
 
     def _for_ranking(self, scores: Tensor, rows: Tensor, column: int, ids: Tensor | None) -> Tensor:
         if not self.schema.num_attributes:
@@ -290,6 +332,9 @@ def _filled_in(rows: Tensor, column: int, candidates: Tensor, places: Tensor) ->
 class KREAR(EAVModel):
     """KR-EAR: links by TransE, TransR or CrossE, and attribute facts by :class:`KREARInteraction`.
 
+    >>> eav.KREAR(triples_factory=dataset.training, embedding_dim=16, link_interaction="TransR").knows_attributes
+    True
+
     ---
     name: KR-EAR
     citation:
@@ -306,6 +351,17 @@ class KGEEAV(EAVModel):
     """KGE-EAV: KR-EAR with a hyperplane for each entity, onto which values are projected (:class:`KGEEAVInteraction`).
 
     The paper prints b2 = -7, which would cap every probability at 0.001. The default here is +7.
+
+    >>> model = eav.KGEEAV(triples_factory=dataset.training, embedding_dim=16)
+    >>> model.predict_hrt(dataset.testing.mapped_triples[:3]).shape
+    torch.Size([3, 1])
+
+    ---
+    name: KGE-EAV
+    citation:
+        author: Lyu
+        year: n.d.
+        link: docs/models.md
     """
 
     attribute_interaction = KGEEAVInteraction

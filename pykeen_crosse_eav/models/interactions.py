@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import torch
 from class_resolver import ClassResolver
+from docdata import parse_docdata
 from pykeen.nn.modules import Interaction
 from torch import Tensor, nn
 
@@ -136,12 +137,37 @@ class AffineLink(LinkInteraction):
         return (h + r[0]).addcmul_(h, r[1]).addcmul_(h.roll(h.shape[-1] // 2, dims=-1), r[2])
 
 
+class _Dropout(nn.Dropout):
+    """Runs on our kernel. As a module, ``pykeen.models.uncertainty`` can find it and switch it on."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return dropout(input, self.p, self.training)
+
+
+@parse_docdata
 class FastCrossEInteraction(LinkInteraction):
     """CrossE (Zhang et al., 2019): ``tanh(c_r * h + c_r * h * r + b) . t``, where r is the pair ``(r, c_r)``.
 
     Without ``crossover`` it is the ablation CrossE_S, ``tanh(h + r + b) . t``, reconstructed from the paper's prose.
     The score is the logit: the paper's sigmoid saturates and makes ties. One bias serves all relations, as in PyKEEN,
     where the authors' code gives the inverse relations their own.
+
+    :param embedding_dim: d.
+    :param crossover: False gives CrossE_S.
+    :param dropout: the rate of the dropout that follows the tanh.
+    :param input_dropout: the rate of a dropout on h, which is our addition.
+
+    >>> import torch
+    >>> vectors = torch.ones(3, 8)
+    >>> eav.FastCrossEInteraction(8)(vectors, (vectors, vectors), vectors).shape
+    torch.Size([3])
+
+    ---
+    name: FastCrossE
+    citation:
+        author: Zhang
+        year: 2019
+        link: https://arxiv.org/abs/1903.04750
     """
 
     entity_initializer = staticmethod(wide_uniform)
@@ -150,13 +176,12 @@ class FastCrossEInteraction(LinkInteraction):
     def __init__(
         self, embedding_dim: int = 100, crossover: bool = True, dropout: float = 0.5, input_dropout: float = 0.0
     ) -> None:
-        """Make the interaction. ``dropout`` follows the tanh, and ``input_dropout``, our addition, acts on h."""
         super().__init__(Comparison("dot"))
         require_counts(embedding_dim=embedding_dim)
         require_numbers(below=1, dropout=dropout, input_dropout=input_dropout)
         self.crossover = crossover
-        self.dropout = dropout
-        self.input_dropout = input_dropout
+        self.dropout = _Dropout(dropout)
+        self.input_dropout = _Dropout(input_dropout)
         self.relation_shape = ("d", "d") if crossover else ("d",)
         self.bias = nn.Parameter(torch.zeros(embedding_dim))
 
@@ -168,12 +193,12 @@ class FastCrossEInteraction(LinkInteraction):
         nn.init.zeros_(self.bias)
 
     def query(self, h: Tensor, r: Relation) -> Tensor:
-        h = dropout(h, self.input_dropout, self.training)
+        h = self.input_dropout(h)
         combined = torch.addcmul(self.bias, h, torch.addcmul(r[1], r[1], r[0])) if self.crossover else h + r + self.bias
-        return dropout(combined.tanh(), self.dropout, self.training)
+        return self.dropout(combined.tanh())
 
     def extra_repr(self) -> str:
-        return f"crossover={self.crossover}, dropout={self.dropout}, input_dropout={self.input_dropout}"
+        return f"crossover={self.crossover}"
 
 
 #: Resolves a model's ``link_interaction``, given by name or by class.
@@ -185,11 +210,28 @@ link_resolver: ClassResolver[LinkInteraction] = ClassResolver(
 )
 
 
+@parse_docdata
 class KREARInteraction(Interaction):
     """KR-EAR's attribute score (Lin, Liu and Sun, 2016): ``b - |tanh(e W_a + b_a) - v|``.
 
     The head is e ``(..., d)``, the relation is W_a ``(..., d, e)`` with b_a ``(..., e)``, and the tail is v
-    ``(..., e)``. The arguments are those of :func:`distance`.
+    ``(..., e)``.
+
+    :param p: the norm, 1 or 2.
+    :param power_norm: square an L2 distance.
+    :param scale: multiplies the distance.
+    :param bias: b.
+
+    >>> import torch
+    >>> eav.KREARInteraction()(torch.ones(8), (torch.zeros(8, 4), torch.zeros(4)), torch.ones(4))
+    tensor(3.)
+
+    ---
+    name: KR-EAR
+    citation:
+        author: Lin
+        year: 2016
+        link: https://github.com/thunlp/KR-EAR
     """
 
     entity_shape: Sequence[str] = ("d", "e")
@@ -218,11 +260,29 @@ class KREARInteraction(Interaction):
         return repr(self.comparison)
 
 
+@parse_docdata
 class KGEEAVInteraction(KREARInteraction):
     """KGE-EAV's attribute score (Lyu and Yu): KR-EAR's, with v projected to ``v - (w_e . v) w_e``.
 
     The head is the pair of e and w_e ``(..., e)``, which is scaled to unit length here. The formula is reconstructed
     from the paper's prose.
+
+    :param p: the norm, 1 or 2.
+    :param power_norm: square an L2 distance.
+    :param scale: multiplies the distance.
+    :param bias: b.
+
+    >>> import torch
+    >>> head = (torch.ones(8), torch.tensor([1.0, 0, 0, 0]))
+    >>> eav.KGEEAVInteraction()(head, (torch.zeros(8, 4), torch.zeros(4)), torch.ones(4))
+    tensor(4.)
+
+    ---
+    name: KGE-EAV
+    citation:
+        author: Lyu
+        year: n.d.
+        link: docs/models.md
     """
 
     entity_shape = ("d", "e", "e")

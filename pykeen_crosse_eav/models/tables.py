@@ -48,6 +48,12 @@ class Table(Embedding):
         super().reset_parameters()
         self.weight.data = self.weight.data.clone()
 
+    def forward(self, indices: Tensor | None = None) -> Tensor:
+        """Return these rows. A regularizer is not shown none at all, as their mean would be NaN."""
+        if indices is not None and not indices.numel():
+            return self._plain_forward(indices)
+        return super().forward(indices)
+
     def _plain_forward(self, indices: Tensor | None = None) -> Tensor:
         weight = self.weight
         rows = weight if indices is None else gather_rows(weight, indices)

@@ -50,9 +50,14 @@ class EAVBatches:
         self, links: Tensor, facts: Tensor, batch_size: int, attribute_share: float, by_query: bool = False
     ) -> None:
         """``by_query`` keeps the links of one head and relation together."""
-        self.kinds = ((links, len(links)), (facts, math.ceil(attribute_share * len(facts))))
+        self.kinds = [(links, len(links)), (facts, math.ceil(attribute_share * len(facts)))]
         self.batch_size = batch_size
         self.by_query = by_query
+
+    def drop_last(self) -> None:
+        """Leave out, anew in each epoch, the rows that would not fill a batch."""
+        most = max(count for _, count in self.kinds) // self.batch_size * self.batch_size
+        self.kinds = [(rows, min(count, most)) for rows, count in self.kinds]
 
     def __len__(self) -> int:
         return math.ceil(max(count for _, count in self.kinds) / self.batch_size)
@@ -60,7 +65,7 @@ class EAVBatches:
     @property
     def mean_size(self) -> float:
         """The number of rows in an average batch."""
-        return sum(count for _, count in self.kinds) / len(self)
+        return sum(count for _, count in self.kinds) / max(1, len(self))
 
     def _deal(self, rows: Tensor, count: int, by_query: bool = False) -> Iterator[Tensor]:
         steps = len(self)

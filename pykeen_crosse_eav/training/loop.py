@@ -13,7 +13,6 @@ from typing import Any
 
 import torch
 from pykeen.constants import PYKEEN_CHECKPOINTS
-from pykeen.losses import MarginRankingLoss
 from pykeen.models import Model
 from pykeen.stoppers import EarlyStopper
 from pykeen.trackers import ResultTracker
@@ -30,6 +29,7 @@ from ..io.files import remove_drafts, write_atomically
 from ..kernels.draws import draw_seed
 from ..kernels.gradients import gradients_in_place
 from ..memory import require_memory
+from ..models import aids
 from ..models.base import QueryModel
 from ..randomness import seeded
 from .batches import EAVBatch, EAVBatches
@@ -43,6 +43,19 @@ class _Dismissed(Exception):
 
 def _take_settings(kwargs: dict[str, Any]) -> dict[str, Any]:
     return {field.name: kwargs.pop(field.name) for field in dataclasses.fields(Settings) if field.name in kwargs}
+
+
+def _thrifty(settings: Settings) -> Settings:
+    """Give a softmax the aids' numbers of negatives, where none is named."""
+    if settings.objective != "softmax":
+        return settings
+    return dataclasses.replace(
+        settings,
+        num_negatives=settings.num_negatives or aids.SHARED_NEGATIVES,
+        num_own_negatives=settings.num_own_negatives or (None if settings.num_negatives else aids.OWN_NEGATIVES),
+        num_learned_negatives=settings.num_learned_negatives or aids.LEARNED_NEGATIVES,
+        num_value_negatives=settings.num_value_negatives or aids.VALUE_NEGATIVES,
+    )
 
 
 def _digest(triples: Tensor) -> str:
@@ -96,7 +109,7 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
                 f"The EAV loop trains KGEEAV, KREAR and FastCrossE, not {type(model).__name__}. Use sLCWA or LCWA."
             )
         # `pipeline` hands every model a margin loss unless told otherwise, and `hpo_pipeline` the model's default.
-        if type(model.loss) not in (MarginRankingLoss, model.loss_default):
+        if not aids.is_unnamed_loss(model.loss) and type(model.loss) is not model.loss_default:
             raise InputError(
                 f"The EAV loop would ignore {type(model.loss).__name__}. Choose its loss with objective='softmax' or "
                 "'logistic', or use the sLCWA or LCWA loop."
@@ -116,7 +129,13 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
         """Train as PyKEEN does, and end with the weights that an early stopper found best, even if it never fired."""
         self.settings = dataclasses.replace(self.settings, **_take_settings(kwargs))
         self._check(triples_factory, num_epochs, batch_size, kwargs)
-        self.objective = OBJECTIVES[self.settings.objective](self.model, self.settings)
+        workers.move_to_own_gpu(self.model)
+        self.model.announce(under_pykeens_loop=False)
+        settings = self.settings
+        if self.model.aids is not None and batch_size in (None, aids.USUAL_BATCH):
+            batch_size = self.model.aids.batch_size
+            settings = _thrifty(settings) if batch_size > aids.USUAL_BATCH else settings
+        self.objective = OBJECTIVES[settings.objective](self.model, settings)
         self._batch_size = batch_size
         self._num_epochs = num_epochs
         self._num_steps = None
@@ -175,17 +194,13 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
         dim = self.model.link_space().entities.shape[0]
         negatives = self.settings.num_negatives or 1024
         width = self.model.num_entities if negatives == "all" else min(int(negatives), self.model.num_entities)
-        step = min(batch_size or 256, kwargs.get("sub_batch_size") or math.inf, 2 * factory.num_triples) * (
-            width + 20 * dim
-        )
+        rows = min(batch_size or aids.USUAL_BATCH, kwargs.get("sub_batch_size") or math.inf, 2 * factory.num_triples)
+        step = rows * (width + 20 * dim)
         advice = "Lower embedding_dim." if weights > step / 2 else "Lower batch_size or num_negatives."
         require_memory(16 * weights + 8 * int(step) + 500 * factory.num_triples, "Training", advice, self.device)
         warm = self.settings.warm_start_epochs
-        graph = self.model.graph
         require(not warm or self.model.interaction.starts_as is not None, "warm_start_epochs", warm, "0 without TransR")
-        if not all(
-            map(torch.equal, self.model.schema.split(factory.mapped_triples), (graph.links, graph.facts), strict=True)
-        ):
+        if not self.model.graph.is_of(factory):
             raise InputError("The model was made for other training facts. Make it from the factory that it trains on.")
 
     @property
@@ -207,6 +222,8 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
             "the digest of the training facts": _digest(self.model.graph.triples),
             "inverse triples": self.model.use_inverse_triples,
             "attributes": self.model.schema.names,
+            "aids": self.model.aids,
+            "regularizer": self.model.regularizer_settings,
         }
         return json.dumps({name: repr(value) for name, value in run.items()}, sort_keys=True)
 
@@ -240,6 +257,8 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
         facts = facts[facts[:, 2] >= 0]
         by_query = self.objective.shares_queries
         batches = EAVBatches(rows, facts, batch_size, self.settings.attribute_share, by_query)
+        if kwargs.get("drop_last"):
+            batches.drop_last()
         if self._num_steps is None:  # A callback may go on to ask for the batches of validation facts.
             self._mean_size = batches.mean_size
             self._num_steps = len(batches)
@@ -270,6 +289,8 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
                 if self.settings.linear_decay and backward:
                     self._decay(max(0, epoch - 1 + number / self._num_steps) / self._num_epochs)
                 callbacks.pre_batch()
+                if self.model.aids is not None and backward:
+                    self.model.aids.before_step(self.model.vector_weights(), batch.size)
                 if self._num_workers > 1 and backward:
                     seed = draw_seed() + workers.rank()
                     with torch.random.fork_rng(devices=[]):  # Each draws its own negatives, and all keep one sequence.
@@ -294,7 +315,7 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
         self, batch: EAVBatch, callbacks: MultiTrainingCallback, at_once: int | None, epoch: int, backward: bool
     ) -> Tensor:
         # PyKEEN passes the batch size when there are to be no sub-batches, but a batch has two kinds of row.
-        step = at_once if at_once and at_once < (self._batch_size or 256) else max(1, batch.size)
+        step = at_once if at_once and at_once < (self._batch_size or aids.USUAL_BATCH) else max(1, batch.size)
         total = torch.zeros((), device=self.device)
         for start in range(0, batch.size, step):
             loss = self._process_batch(batch, start, start + step)

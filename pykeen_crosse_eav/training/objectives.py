@@ -7,16 +7,15 @@ import torch
 from torch import Tensor
 
 from ..graph.queries import HEAD, RELATION, TAIL
-from ..kernels.device import upload
 from ..kernels.logistic import logistic_loss
 from ..kernels.ragged import compare_ragged
 from ..kernels.segments import Segments, offsets_of
-from ..kernels.softmax import SharedNegatives, has_fast_bfloat16, masked_logsumexp, shared_logsumexp
+from ..kernels.softmax import has_fast_bfloat16
 from ..models.attributes import AttributeQueries, value_cross_entropy
 from ..models.base import QueryModel
 from ..models.links import TARGETS, LinkBatch, with_truths
+from ..models.softmax import NO_SCORE, LinkSoftmax, only_where
 from .batches import EAVBatch
-from .negatives import SharedSampler
 from .settings import Settings
 
 
@@ -69,16 +68,12 @@ class Objective(ABC):
         """Return the summed loss of some attribute facts."""
 
 
-def _only_where(rows: Tensor, scores: Tensor) -> Tensor:
-    return scores if rows.all() else scores.masked_fill(upload(~rows.unsqueeze(1), scores.device), -torch.inf)
-
-
 def _without_impossible(scores: Tensor, *draws: tuple[Tensor, Tensor]) -> Tensor:
     """Bar the negatives, which follow the true score, of the rows that had nothing wrong to draw."""
     if all(possible.all() for _, possible in draws):
         return scores
     truths, *parts = scores.split([1, *(wrong.shape[1] for wrong, _ in draws)], dim=1)
-    return torch.cat([truths, *map(_only_where, (possible for _, possible in draws), parts, strict=True)], dim=1)
+    return torch.cat([truths, *map(only_where, (possible for _, possible in draws), parts, strict=True)], dim=1)
 
 
 class LogisticObjective(Objective):
@@ -104,48 +99,42 @@ class LogisticObjective(Objective):
 
 
 class SoftmaxObjective(Objective):
-    """Cross-entropy of the true answer among the wrong ones.
-
-    A sample stands in for all entities. It is drawn by the square root of their frequency, and each score is
-    corrected by the log of the chance to be drawn.
-    """
+    """Cross-entropy of the true answer among the wrong ones, for which a sample stands in."""
 
     default_negatives = 1024
     default_value_negatives = 1024
-    #: Where each relation needs a query of its own, a link meets only so many.
-    sampled_relations = 4
 
     def __init__(self, model: QueryModel, settings: Settings) -> None:
         super().__init__(model, settings)
-        self.bfloat16 = has_fast_bfloat16() if settings.bfloat16 is None else settings.bfloat16
         if not settings.relation_weight:
             self.columns = [column for column in self.columns if column != RELATION] or self.columns
-        rows = self.graph.link_rows(self.graph.links)
         self.shares_queries = (
             settings.num_negatives == "all"
             and TAIL in self.columns
             and HEAD not in self.columns
             and not model.interaction.maps_candidates
         )
-        self.samplers = {}
-        for column in self.columns if len(rows) else ():
-            counts = self.graph.slots[column][rows[:, column]].bincount(minlength=len(self.graph.candidates[column]))
-            size = max(self.num_negatives, 256) if column == RELATION else self.num_negatives
-            self.samplers[column] = SharedSampler((counts + 1).sqrt(), size)
+        bfloat16 = has_fast_bfloat16() if settings.bfloat16 is None else settings.bfloat16
+        self.softmax = LinkSoftmax(
+            self.graph,
+            self.columns,
+            self.num_negatives,
+            settings.num_own_negatives,
+            settings.num_learned_negatives,
+            bfloat16,
+        )
 
     def start_epoch(self, epoch: int) -> None:
         super().start_epoch(epoch)
-        for sampler in self.samplers.values():
-            sampler.shuffle()
+        self.softmax.shuffle()
 
     def link_loss(self, links: LinkBatch) -> Tensor:
-        total: Any = self._loss_by_query(links.rows) if self.shares_queries else 0.0
-        if columns := [column for column in self.columns if not (column == TAIL and self.shares_queries)]:
-            truths = links.score()
-            for column in columns:
-                weight = self.settings.relation_weight if column == RELATION else 1
-                total = total + weight * (self._log_mass(links, column, truths) - truths).sum()
-        return total
+        weights = {column: self.settings.relation_weight if column == RELATION else 1.0 for column in self.columns}
+        total: Any = 0.0
+        if self.shares_queries:
+            del weights[TAIL]
+            total = self._loss_by_query(links.rows)
+        return total + self.softmax.loss(links, weights)
 
     def _loss_by_query(self, rows: Tensor) -> Tensor:
         """Return the tails' loss. Consecutive rows of one head and relation are scored against all entities once."""
@@ -154,28 +143,8 @@ class SoftmaxObjective(Objective):
         asked = LinkBatch(self.space, rows[tails.offsets[:-1]])
         query: Any = asked.direct_query(TAIL)
         truths = compare_ragged(asked.comparison, query, self.space.entities.weight, tails)
-        rivals = self._log_mass(asked, TAIL, truths.new_full((len(sizes),), -1e30))
-        return (torch.logaddexp(truths, tails.to(truths.device).spread(rivals)) - truths).sum()
-
-    def _log_mass(self, links: LinkBatch, column: int, truths: Tensor) -> Tensor:
-        query = links.direct_query(column)
-        sampler = self.samplers[column]
-        if query is None and column == RELATION:
-            others, possible = self._draw_wrong(links, column, self.sampled_relations)
-            wrong = _only_where(possible, links.score_own(column, others))
-            return torch.cat([truths.unsqueeze(1), wrong], dim=1).logsumexp(dim=1)
-        known = self.graph.link_index(column).known_for(links.rows)
-        bases = truths
-        if column != RELATION and not sampler.takes_all:
-            # A query tends to lie near its own entity, which a sample would seldom put right.
-            itself = links.rows[:, TAIL if column == HEAD else HEAD]
-            is_wrong = ~known.contains(self.graph.slots[column][itself])
-            bases = torch.logaddexp(truths, _only_where(is_wrong, links.score_own(column, itself.unsqueeze(1)))[:, 0])
-        negatives = SharedNegatives(*sampler.draw(), known)
-        ids = self.graph.candidates[column][negatives.columns]
-        if query is None:
-            return masked_logsumexp(links.score_shared(column, ids), bases, negatives)
-        return shared_logsumexp(links.comparison, query, self.space.table(column)(ids), bases, negatives, self.bfloat16)
+        of_negatives = self.softmax.log_mass(asked, TAIL, truths.new_full((len(sizes),), NO_SCORE))
+        return (torch.logaddexp(truths, tails.to(truths.device).spread(of_negatives)) - truths).sum()
 
     def fact_loss(self, facts: Tensor, queries: AttributeQueries) -> Tensor:
         return value_cross_entropy(

@@ -26,7 +26,12 @@ def _eav_preset(title: str, model: str, link_interaction: str) -> dict[str, Any]
         training |= {"num_epochs": 440, "warm_start_epochs": 400}
     pipeline = {
         "model": model,
-        "model_kwargs": {"embedding_dim": 100, "link_interaction": link_interaction, "constraint_weight": 0.01},
+        "model_kwargs": {
+            "embedding_dim": 100,
+            "link_interaction": link_interaction,
+            "constraint_weight": 0.01,
+            "aids": False,
+        },
         "training_loop": "EAV",
         "training_kwargs": training | {"num_negatives": 10, "num_value_negatives": 1, "linear_decay": True},
         "optimizer": "LazyAdam",
@@ -39,7 +44,7 @@ def _eav_preset(title: str, model: str, link_interaction: str) -> dict[str, Any]
 
 _CROSSE = {
     "model": "FastCrossE",
-    "model_kwargs": {"embedding_dim": 100, "dropout": 0.5},
+    "model_kwargs": {"embedding_dim": 100, "dropout": 0.5, "aids": False},
     "dataset_kwargs": {"create_inverse_triples": True},
     "training_loop": "EAV",
     "training_kwargs": {

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import torch
+from pykeen.models import model_resolver
 from pykeen.trackers import ResultTracker
 from pykeen.triples import CoreTriplesFactory
 lazy from pykeen.pipeline import PipelineResult
 
+from ..devices import chosen_device
+from ..models.base import QueryModel
 from ..randomness import generators_kept
 
 #: The arguments of ``pipeline`` that decide what is learned. The others watch, measure or say where.
@@ -53,7 +55,9 @@ def train(
     if validation is None:
         arguments.pop("stopper", None)
         arguments.pop("stopper_kwargs", None)
-    device = arguments.setdefault("device", "cuda" if torch.cuda.is_available() else "cpu")
+    arguments["device"] = chosen_device(arguments.get("device"))
+    if isinstance(arguments["model"], str | type) and issubclass(model_resolver.lookup(arguments["model"]), QueryModel):
+        arguments["model_kwargs"] = {"aids": False} | arguments.get("model_kwargs", {})  # The settings are tuned.
     facts = training.mapped_triples
     # The pipeline insists on a test. One fact will do, or one of each relation where only some are ranked.
     ranks_any = {"link", "attribute"} <= set(arguments.get("evaluator_kwargs", {}).get("tasks", ("link", "attribute")))
@@ -67,7 +71,7 @@ def train(
         "result_tracker_kwargs": None,
         "evaluation_kwargs": arguments.get("evaluation_kwargs", {}) | {"tqdm_kwargs": {"disable": True}},
     }
-    with generators_kept(torch.device("cuda" if device == "gpu" else device or "cpu")):
+    with generators_kept(arguments["device"]):
         return pipeline(**arguments)
 
 

@@ -15,6 +15,10 @@ class Settings:
     objective: str = "softmax"
     #: Wrong answers for a link: 10 of its own (logistic), or 1,024 that the batch shares or ``"all"`` (softmax).
     num_negatives: int | str | None = None
+    #: Softmax: each link's own wrong entities, where the shared ones would be mapped anew for each relation.
+    num_own_negatives: int | None = None
+    #: Softmax with an L1 score: the gradient passes through so many of a link's negatives, drawn by their share.
+    num_learned_negatives: int | None = None
     #: Wrong values for an attribute fact: 1 (logistic), or up to 1,024 (softmax).
     num_value_negatives: int | None = None
     #: The parts of a link that are predicted. By default all, less the head where inverse triples stand in for it.
@@ -37,8 +41,9 @@ class Settings:
         require(self.objective in ("softmax", "logistic"), "objective", self.objective, "'softmax' or 'logistic'")
         if self.num_negatives is not None and (self.objective, self.num_negatives) != ("softmax", "all"):
             require_counts(num_negatives=self.num_negatives)
-        if self.num_value_negatives is not None:
-            require_counts(num_value_negatives=self.num_value_negatives)
+        for name in ("num_value_negatives", "num_own_negatives", "num_learned_negatives"):
+            if getattr(self, name) is not None:
+                require_counts(**{name: getattr(self, name)})
         if self.targets is not None:
             fits = len(self.targets) > 0 and set(self.targets) <= set(TARGETS)
             require(fits, "targets", self.targets, f"a list of one or more of {TARGETS}")

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import types
 import warnings
 
 import pandas as pd
@@ -16,7 +17,7 @@ from pykeen.training.callbacks import TrainingCallback
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import pykeen_crosse_eav as eav
-from pykeen_crosse_eav import kernels
+from pykeen_crosse_eav.kernels import plain, twins
 from pykeen_crosse_eav.kernels.adam import AdamStep, adam_
 from pykeen_crosse_eav.kernels.comparison import Comparison
 from pykeen_crosse_eav.kernels.draws import UnknownSampler, cover_unknown
@@ -32,14 +33,37 @@ if SIMULATED:
     import simulated_gpu
 
 
+CHECKED_TWIN = twins.twin_for
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU.")
+
+
 @pytest.fixture
-def device():
+def device(monkeypatch):
+    if not (SIMULATED or torch.cuda.is_available()):
+        pytest.skip("There is no GPU.")
+    device = simulated_gpu.DEVICE if SIMULATED else torch.device("cuda", 0)
+    monkeypatch.setattr(twins, "twin_for", CHECKED_TWIN)
     if SIMULATED:
-        kernels.device.runs_triton = lambda _: True
-        with simulated_gpu.Simulation():
-            yield simulated_gpu.DEVICE
-    else:
-        yield torch.device("cuda", 0) if torch.cuda.is_available() else pytest.skip("There is no GPU.")
+        monkeypatch.setattr(twins, "runs_triton", lambda _: True)
+    with simulated_gpu.Simulation() if SIMULATED else contextlib.nullcontext():
+        assert {CHECKED_TWIN(name, device).__module__ for name in twins._OUTPUTS} == {"pykeen_crosse_eav.kernels.gpu"}
+        yield device
+
+
+@pytest.mark.parametrize("fault", ["wrong", "no compiler"])
+def test_a_twin_that_fails_its_check_gives_way_and_that_is_said_once(fault, monkeypatch, caplog):
+    def broken(*arguments):
+        if fault == "no compiler":
+            raise RuntimeError("Python.h: No such file or directory")
+        arguments[-1].zero_()
+
+    monkeypatch.setattr(twins, "runs_triton", lambda _: True)
+    monkeypatch.setitem(vars(twins), "gpu", types.SimpleNamespace(score=broken, compare=broken, push=plain.push))
+    twins._say_once.cache_clear()
+    chosen = [CHECKED_TWIN.__wrapped__(name, torch.device("cpu")) for name in ("push", "score", "compare")]
+    assert chosen == [plain.push, plain.score, plain.compare]
+    assert len(caplog.messages) == 1
+    assert "score failed" in caplog.messages[0]
 
 
 def assert_same(device, function, *inputs):
@@ -130,7 +154,7 @@ class Waits(TrainingCallback):
         self.step.close()
         self.is_training = False
         if SIMULATED:  # The interpreter is slow, and so the plain formulas get their turn too.
-            kernels.device.runs_triton = lambda _: False
+            twins.twin_for = lambda name, _: getattr(plain, name)
 
     def note(self, *_):
         if not self.is_training:  # The sources and the combiner have optimisers too.
@@ -178,9 +202,8 @@ def test_pykeens_loops_and_evaluator(device, loop):
     assert 0 < result.get_metric("mrr") <= 1
 
 
+@needs_gpu
 def test_a_gpu_learns_as_well_as_the_cpu(people, predictor):
-    if not torch.cuda.is_available():
-        pytest.skip("There is no GPU, and the simulation is too slow for this.")
     result = eav.fit(people, epochs=20, device="cuda", use_tqdm=False).result
     assert result.get_metric("overall.mrr") == pytest.approx(predictor.result.get_metric("overall.mrr"), abs=0.03)
 
@@ -199,14 +222,14 @@ def test_on_a_simulated_gpu_and_compile_for_a_real_one(tmp_path):
     from pykeen_crosse_eav.kernels import gpu
 
     programs = {}
-    for name, types, constants in json.loads(launched.read_text()):  # Each variant at one of its sizes.
-        programs[name, *map(constants.get, ("JOB", "TERM", "PROJECTED"))] = name, types, constants
+    for name, kinds, constants in json.loads(launched.read_text()):  # Each variant at one of its sizes.
+        programs[name, *map(constants.get, ("JOB", "TERM", "PROJECTED"))] = name, kinds, constants
     assert {name for name, *_ in programs} == {"_ragged", "_pairwise", "_multiply", "_outer_products", "_adam"}
     with triton.knobs.cache.scope():
         triton.knobs.cache.dir = str(tmp_path)
-        for name, types, constants in programs.values():
+        for name, kinds, constants in programs.values():
             program = getattr(gpu, name)
-            signature = {p.name: p.annotation_type or kind for p, kind in zip(program.params, types, strict=False)}
+            signature = {p.name: p.annotation_type or kind for p, kind in zip(program.params, kinds, strict=False)}
             signature |= dict.fromkeys(constants, "constexpr")
             source = triton.compiler.ASTSource(program, signature, constants)
             assert triton.compile(source, GPUTarget("cuda", 90, 32)).asm["cubin"]

@@ -13,8 +13,8 @@ import pykeen_crosse_eav as eav
 from pykeen_crosse_eav.errors import InputError
 from pykeen_crosse_eav.kernels.gradients import gradients_in_place
 from pykeen_crosse_eav.models.links import LinkBatch
+from pykeen_crosse_eav.models.negatives import SharedSampler
 from pykeen_crosse_eav.training.batches import EAVBatch, EAVBatches
-from pykeen_crosse_eav.training.negatives import SharedSampler
 from pykeen_crosse_eav.training.objectives import LogisticObjective, SoftmaxObjective
 from pykeen_crosse_eav.training.presets import merged
 from pykeen_crosse_eav.training.settings import Settings

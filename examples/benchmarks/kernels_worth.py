@@ -1,0 +1,84 @@
+"""What each kernel gains a whole job, against its plain torch fallback. Run it on a quiet machine."""
+
+import contextlib
+import importlib
+from collections.abc import Callable, Iterator
+from typing import Any
+from unittest import mock
+
+import speed
+import torch
+from common import Rows, evaluate, load, main, timed
+
+import pykeen_crosse_eav as eav
+from pykeen_crosse_eav.fitting import configure
+from pykeen_crosse_eav.kernels import draws, launch, plain
+from pykeen_crosse_eav.training.presets import merged
+
+#: By kernel: the job that leans on it most, and what takes its place.
+Swaps = dict[str, Callable[..., Any]]
+
+
+def _twins(module: str, *names: str) -> Swaps:
+    return {f"kernels.{module}._{name}": torch.no_grad()(getattr(plain, name)) for name in names}
+
+
+def _not_native(module: str) -> Swaps:
+    return {f"{module}.is_native": lambda *_: False}
+
+
+def _draw_in_torch(sampler: draws.UnknownSampler, *arguments: Any) -> Any:
+    return sampler._draw_in_torch(*arguments)
+
+
+CASES: list[tuple[str, str, Swaps]] = [
+    ("Translations", "`kgeeav-transe`", _not_native("models.links")),
+    ("Draws", "`kgeeav-transe`", {"kernels.draws.UnknownSampler.draw": _draw_in_torch}),
+    ("Adam", "`kgeeav-transe`", _twins("adam", "update")),
+    ("Logistic loss", "`crosse`", _not_native("kernels.logistic")),
+    ("Dropout", "`crosse`", _not_native("kernels.elementwise")),
+    ("Own candidates", "`crosse`", _twins("ragged", "compare", "pull", "push")),
+    ("Grouped products", "`kgeeav-transr`", _twins("grouped", "multiply", "matrix_gradient")),
+    ("Penalties", "`kgeeav-transr`", _not_native("kernels.elementwise")),
+    ("Penalties", "the defaults", _not_native("kernels.elementwise")),
+    ("Shared softmax", "the defaults", _not_native("kernels.softmax")),
+    ("All pairs", "ranks", _twins("pairwise", "score")),
+    ("Rank counts", "ranks", _not_native("kernels.ranks")),
+]
+
+
+def _seconds(job: str) -> float:
+    dataset = load("FB15k-237", create_inverse_triples=True) if job == "`crosse`" else load("FB24k")
+    training = dataset.training
+    if job == "ranks":
+        model = eav.KGEEAV(triples_factory=training)
+        return min(timed(evaluate, model, dataset, tasks=["link"])[1] for _ in range(2))
+    if job == "the defaults":
+        config = configure(training, None, None, None, {"stopper": None, "model_kwargs": {"aids": False}}, True)
+        training = training.clone_and_exchange_triples(training.mapped_triples, create_inverse_triples=True)
+    else:
+        config = merged(eav.preset(job.strip("`"))["pipeline"], {"training_kwargs": {"warm_start_epochs": 0}})
+    return speed.epoch_seconds(training, config, seconds=4)
+
+
+@contextlib.contextmanager
+def _swapped(swaps: Swaps) -> Iterator[None]:
+    with contextlib.ExitStack() as patches:
+        for name, replacement in swaps.items():
+            importlib.import_module("pykeen_crosse_eav." + ".".join(name.split(".")[:2]))
+            patches.enter_context(mock.patch(f"pykeen_crosse_eav.{name}", replacement))
+        yield
+
+
+def worth() -> Rows:
+    """An epoch, or the ranks of FB24k's test links, with each kernel and without."""
+    launch.SERIAL_SECONDS = 0
+    for name, job, swaps in CASES:
+        ours = _seconds(job)
+        with _swapped(swaps):
+            without = _seconds(job)
+        yield {"Kernel": name, "Job": job, "With, s": ours, "Without, s": without, "Ratio": without / ours}
+
+
+if __name__ == "__main__":
+    main(worth)

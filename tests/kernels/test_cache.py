@@ -1,0 +1,56 @@
+"""Compiled kernels on disk."""
+
+import importlib
+import pathlib
+import shutil
+import sys
+
+import pytest
+import torch
+from numba.core.caching import CacheImpl
+
+from pykeen_crosse_eav.kernels import launch
+
+KERNEL = """
+from .helpers import answer
+from .launch import kernel
+
+@kernel
+def write(parts, out):
+    out[0] = answer()
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs a kernel of a freshly imported package, whose helper lies in another file."""
+    package = tmp_path / "some_kernels"
+    package.mkdir()
+    shutil.copy(launch.__file__, package)
+    (package / "writing.py").write_text(KERNEL)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def run(answer):
+        (package / "helpers.py").write_text(
+            f"from .launch import helper\n@helper\ndef answer():\n    return {answer}\n"
+        )
+        importlib.invalidate_caches()
+        write = importlib.import_module("some_kernels.writing").write
+        for name in [name for name in sys.modules if name.startswith("some_kernels")]:
+            del sys.modules[name]
+        out = torch.zeros(1)
+        write(out)
+        return out.item(), bool(write._serial.stats.cache_hits)
+
+    return run
+
+
+def test_a_build_is_kept_until_a_helper_in_another_file_changes(run):
+    assert [run(1), run(1), run(2)] == [(1, False), (1, True), (2, False)]
+
+
+def test_without_a_writable_folder_kernels_compile_anew(run, monkeypatch, tmp_path):
+    monkeypatch.setattr(CacheImpl, "_locator_classes", [])
+    assert run(3) == (3, False)
+    assert not list(pathlib.Path(tmp_path).rglob("*.nbi"))
