@@ -2,7 +2,7 @@
 
 import copy
 import pathlib
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from pykeen.triples.triples_factory import Labeling
 
 from ..declaration import ATTRIBUTES_KEY, Declaration
 from ..errors import InputError
+from ..graph.queries import HEAD, RELATION, TAIL
 from ..io.account import some
 
 
@@ -26,6 +27,15 @@ class VerbatimTriplesFactory(TriplesFactory):
         clone = super().clone_and_exchange_triples(*args, **kwargs)
         clone.__class__ = type(self)
         return clone
+
+    def held_out_part(self, triples: torch.Tensor) -> Self:
+        """Return a factory of other ``(n, 3)`` facts, without inverses. A clone would invert all labels anew."""
+        part = object.__new__(type(self))
+        part.entity_labeling = self.entity_labeling
+        part.relation_labeling = self.relation_labeling
+        sizes = (self.num_entities, self.real_num_relations)
+        CoreTriplesFactory.__init__(part, triples, *sizes, metadata=dict(self.metadata))
+        return part
 
     def __getstate__(self) -> dict[str, Any]:
         """Once it has looked labels up, a labelling of PyKEEN's holds a function that cannot be pickled."""
@@ -41,26 +51,35 @@ class VerbatimTriplesFactory(TriplesFactory):
         return data
 
 
+def _keeps_ids(own: Mapping[str, int], wanted: Mapping[str, int]) -> bool:
+    return own is wanted or own.items() <= wanted.items()
+
+
+def _translated(ids: torch.Tensor, own: Mapping[str, int], wanted: Mapping[str, int], kind: str) -> torch.Tensor:
+    """Return the wanted ids of the labels that these ids of any shape stand for."""
+    translation = torch.full((max(own.values()) + 1,), -1)
+    translation[list(own.values())] = torch.tensor([wanted.get(label, -1) for label in own])
+    translated = translation[ids]
+    if lacking := set(ids[translated < 0].tolist()):
+        labels = [label for label, own_id in own.items() if own_id in lacking]
+        raise InputError(
+            f"The parts of the dataset are numbered apart, and the training part has no id for the {kind} "
+            f"{some(map(repr, labels))}. Make all parts with one entity_to_id and one relation_to_id, or read them "
+            "with eav.read_dataset."
+        )
+    return translated
+
+
 def renumbered(facts: CoreTriplesFactory, like: CoreTriplesFactory) -> CoreTriplesFactory:
     """Return the facts with the ids that another factory gives their labels."""
     if not isinstance(facts, TriplesFactory) or not isinstance(like, TriplesFactory):
         return facts
-    maps = {"entity": (facts.entity_to_id, like.entity_to_id), "relation": (facts.relation_to_id, like.relation_to_id)}
-    if all(own is wanted or own.items() <= wanted.items() for own, wanted in maps.values()):
+    if _keeps_ids(facts.entity_to_id, like.entity_to_id) and _keeps_ids(facts.relation_to_id, like.relation_to_id):
         return facts
     triples = facts.mapped_triples.clone()
-    for (kind, (own, wanted)), columns in zip(maps.items(), ([0, 2], [1]), strict=True):
-        ids = torch.full((max(own.values()) + 1,), -1)
-        ids[list(own.values())] = torch.tensor([wanted.get(label, -1) for label in own])
-        is_strange = ids[triples[:, columns]] < 0
-        if is_strange.any():
-            strange = set(triples[:, columns][is_strange].tolist())
-            raise InputError(
-                f"The parts of the dataset are numbered apart, and the training part has no id for the {kind} "
-                f"{some(repr(label) for label, i in own.items() if i in strange)}. Make all parts with one "
-                "entity_to_id and one relation_to_id, or read them with eav.read_dataset."
-            )
-        triples[:, columns] = ids[triples[:, columns]]
+    ends = [HEAD, TAIL]
+    triples[:, ends] = _translated(triples[:, ends], facts.entity_to_id, like.entity_to_id, "entity")
+    triples[:, RELATION] = _translated(triples[:, RELATION], facts.relation_to_id, like.relation_to_id, "relation")
     return like.clone_and_exchange_triples(triples, create_inverse_triples=False)
 
 
@@ -81,6 +100,10 @@ def aligned(dataset: Dataset, training: CoreTriplesFactory) -> Dataset:
     return with_parts(dataset, **parts)
 
 
+def _as_tensor(triples: Any) -> torch.Tensor:
+    return torch.as_tensor(np.ascontiguousarray(triples))
+
+
 class EAVDataset(EagerDataset):
     """A dataset whose parts share one id for each label, and whose factories declare the attributes."""
 
@@ -98,17 +121,19 @@ class EAVDataset(EagerDataset):
         create_inverse_triples: bool = False,
     ) -> None:
         """Make a dataset of labels in id order, and of the ``(n, 3)`` training, validation and test ids."""
-        entity_to_id, relation_to_id = (dict(zip(ls, range(len(ls)), strict=True)) for ls in (entities, relations))
-
-        def factory(triples: Any, inverses: bool = False) -> TriplesFactory:
-            ids = torch.as_tensor(np.ascontiguousarray(triples))
-            return VerbatimTriplesFactory(ids, entity_to_id, relation_to_id, inverses, {ATTRIBUTES_KEY: declaration})
-
         training, validation, testing = parts
+        factory = VerbatimTriplesFactory(
+            _as_tensor(training),
+            entity_to_id={label: place for place, label in enumerate(entities)},
+            relation_to_id={label: place for place, label in enumerate(relations)},
+            create_inverse_triples=create_inverse_triples,
+            metadata={ATTRIBUTES_KEY: declaration},
+        )
+        has_validation = validation is not None and len(validation) > 0
         super().__init__(
-            training=factory(training, create_inverse_triples),
-            validation=None if validation is None or not len(validation) else factory(validation),
-            testing=factory(testing),
+            training=factory,
+            validation=factory.held_out_part(_as_tensor(validation)) if has_validation else None,
+            testing=factory.held_out_part(_as_tensor(testing)),
         )
 
     def _summary_rows(self) -> list[tuple[str, int, int, int]]:

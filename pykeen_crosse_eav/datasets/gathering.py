@@ -8,13 +8,15 @@ import pandas as pd
 
 from ..declaration import Declaration
 from ..errors import require, unknown_name
-from ..io.account import Account, some, spelling_key
+from ..io.account import MANY, Account, find_name, some, spelling_key
 from ..io.cells import TableFacts, TableOptions, read_table
+from ..io.facts import ENDS, TRAINING, join_facts, labels_in
+from ..io.formats.reading import read_sheet
 from ..io.linked.connection import Database
-from ..io.linked.files import Sources, named_sources
+from ..io.linked.files import Sources, find_tables
 from ..io.linked.reading import database_facts, files_facts
 from ..io.parts import read_parts
-from ..io.sheets import Source, read_sheet
+from ..io.paths import Source
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Inputs:
     #: The training, validation and test triples.
     parts: Sequence[Source | None]
     table: Sources | None
+    #: Its URL may hold a password.
     database: Database | None = dataclasses.field(repr=False)
     worksheets: Sequence[str]
     columns: Sequence[str] | Sequence[int] | None
@@ -37,54 +40,70 @@ class Inputs:
 
 @dataclasses.dataclass
 class Gathered:
-    """All facts, each with its ``part``, and whether it is a ``cell`` or a ``literal``."""
+    """All that was read."""
 
+    #: As ``io.facts`` describes them.
     facts: pd.DataFrame
     #: What a folder's layout declares.
     declared: Declaration
     #: It is empty if there is no table.
     tables: TableFacts
-    #: Those of the validation part (1) and the test part (2) that came ready-made.
+    #: Those of ``VALIDATION`` and ``TESTING`` that came ready-made.
     given: set[int]
 
 
-def _read_tables(inputs: Inputs, options: TableOptions, facts: pd.DataFrame, account: Account) -> TableFacts:
-    table: Any = inputs.table
-    if inputs.database is not None:
-        only = [] if table is None else table if isinstance(table, list | tuple) else [table]
-        are_names = all(isinstance(name, str) for name in only)
-        require(are_names, "With a database, table", type(table).__name__, "the names of those to read")
-        return database_facts(inputs.database, only, options, account)
-    sources = named_sources(table, inputs.worksheets)
-    if len(sources) > 1 or isinstance(table, Mapping):
-        return files_facts(sources, options, account)
-    [(source, worksheet)] = sources.values()
-    sheet = read_sheet(source, 2, options.separator, options.encoding, worksheet)
-    return read_table(sheet, options, {*facts["head"].unique(), *facts["tail"].unique()}, account)
+def relations_in(facts: pd.DataFrame) -> list[str]:
+    """Return the relations of some facts, in the order in which they first occur."""
+    return facts["relation"].unique().tolist()
 
 
-def gather(inputs: Inputs, options: TableOptions, account: Account) -> Gathered:
-    """Read all inputs, but for what is to be ignored."""
-    is_one = inputs.has_tables or len(inputs.worksheets) < 2
-    require(is_one, "The worksheet of the triples", inputs.worksheets, "one")
-    facts, declared = read_parts(
-        list(inputs.parts),
+def relations_named(kind: str, names: Sequence[str], relations: list[str]) -> list[str]:
+    """Return the relations of these names, in whatever letter case, or raise an error with the nearest."""
+    named = []
+    for name in names:
+        if (relation := find_name(name, relations)) is None:
+            raise unknown_name(kind, name, relations)
+        named.append(relation)
+    return list(dict.fromkeys(named))
+
+
+def _read_triples(inputs: Inputs, options: TableOptions, account: Account) -> tuple[pd.DataFrame, Declaration]:
+    # Beside tables, the worksheets are theirs.
+    worksheets = [] if inputs.has_tables else inputs.worksheets
+    require(len(worksheets) < 2, "The worksheet of the triples", worksheets, "one")
+    return read_parts(
+        inputs.parts,
         account,
         inputs.language,
         columns=inputs.columns,
         header=options.header,
         separator=options.separator,
         encoding=options.encoding,
-        worksheet=None if inputs.has_tables else next(iter(inputs.worksheets), None),
+        worksheet=next(iter(worksheets), None),
     )
-    given = set(facts["part"].unique()) - {0}
-    facts, declared, ignored = _without_relations(facts, declared, options.ignore)
-    tables = TableFacts()
-    if inputs.has_tables:
-        tables = _read_tables(inputs, options, facts, account)
-        facts = pd.concat([facts, tables.facts.assign(part=0, literal=False)], ignore_index=True)
-    _tell_ignored(options.ignore, ignored + tables.ignored, facts, account)
-    return Gathered(facts, declared, tables, given)
+
+
+def _names_of_tables(table: Any) -> Sequence[str]:
+    """Return the tables to read of a database. None of them means all."""
+    if table is None:
+        return []
+    names = table if isinstance(table, list | tuple) else [table]
+    are_names = all(isinstance(name, str) for name in names)
+    require(are_names, "With a database, table", type(table).__name__, "the names of those to read")
+    return names
+
+
+def _read_tables(inputs: Inputs, options: TableOptions, triples: pd.DataFrame, account: Account) -> TableFacts:
+    if inputs.database is not None:
+        return database_facts(inputs.database, _names_of_tables(inputs.table), options, account)
+    if inputs.table is None:
+        return TableFacts()
+    tables = find_tables(inputs.table, inputs.worksheets)
+    if len(tables) > 1 or isinstance(inputs.table, Mapping):
+        return files_facts(tables, options, account)
+    [table] = tables
+    sheet = read_sheet(table.source, separator=options.separator, encoding=options.encoding, worksheet=table.worksheet)
+    return read_table(sheet, options, labels_in(triples, *ENDS), account)
 
 
 def _without_relations(
@@ -94,23 +113,22 @@ def _without_relations(
     if not ignore:
         return facts, declared, []
     keys = set(map(spelling_key, ignore))
-    found = [name for name in facts["relation"].unique() if spelling_key(name) in keys]
-    domains = {name: domain for name, domain in declared.domains.items() if name not in found}
-    kept = facts[~facts["relation"].isin(found)].reset_index(drop=True)
-    return kept, dataclasses.replace(declared, domains=domains), found
+    ignored = [name for name in relations_in(facts) if spelling_key(name) in keys]
+    domains = {name: domain for name, domain in declared.domains.items() if name not in ignored}
+    kept = facts[~facts["relation"].isin(ignored)]
+    return kept, dataclasses.replace(declared, domains=domains), ignored
 
 
-def _tell_ignored(asked: Sequence[str], ignored: Sequence[str], facts: pd.DataFrame, account: Account) -> None:
-    """Refuse a name that matched nothing: the column that was meant would be learned and saved."""
-    if asked:
-        relations_named("column to ignore", asked, [*ignored, *facts["relation"].unique()])
-        account.append(f"Ignored: {some(ignored, 20)}.")
-
-
-def relations_named(kind: str, names: Sequence[str], relations: list[str]) -> list[str]:
-    """Return the relations of these names, in whatever letter case, or raise an error with the nearest."""
-    by_key = {spelling_key(name): name for name in relations}
-    named = [name if name in relations else by_key.get(spelling_key(name), name) for name in names]
-    for name in set(named).difference(relations):
-        raise unknown_name(kind, name, relations)
-    return list(dict.fromkeys(named))
+def gather(inputs: Inputs, options: TableOptions, account: Account) -> Gathered:
+    """Read all inputs, but for what is to be ignored."""
+    triples, declared = _read_triples(inputs, options, account)
+    given = set(triples["part"].unique().tolist()) - {TRAINING}
+    triples, declared, ignored = _without_relations(triples, declared, options.ignore)
+    tables = _read_tables(inputs, options, triples, account)
+    facts = join_facts([triples, tables.facts])
+    if options.ignore:
+        ignored += tables.ignored
+        # A name that matched nothing is refused, as the column that was meant would be learned and saved.
+        relations_named("column to ignore", options.ignore, ignored + relations_in(facts))
+        account.append(f"Ignored: {some(ignored, MANY)}.")
+    return Gathered(facts, declared, tables, given)

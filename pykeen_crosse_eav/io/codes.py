@@ -12,6 +12,12 @@ _EXACT_DIGITS = 15
 _VERSION = re.compile(r"\d+(?:\.([1-4]?\d))?")
 #: One padded number among others of its width marks codes only from this width on: 01067, but not 05.
 _CODE_WIDTH = 4
+#: Numbers are of one width if this share of them is.
+_OF_ONE_WIDTH = 0.9
+#: Whatever their width, numbers are codes if this share of them is padded.
+_PADDED = 0.2
+#: A number may stand for a category if each occurs so often on average.
+_MIN_REPEATS = 2
 
 
 def _would_be_rounded(digits: str) -> bool:
@@ -24,8 +30,8 @@ def _are_padded(wholes: Sequence[str]) -> bool:
     if not padded:
         return False
     width = max(map(len, padded))
-    is_fixed = 10 * sum(len(text) >= width for text in wholes) >= 9 * len(wholes)
-    return 5 * len(padded) >= len(wholes) or (is_fixed and width >= _CODE_WIDTH)
+    is_fixed = sum(len(text) >= width for text in wholes) / len(wholes) >= _OF_ONE_WIDTH
+    return len(padded) / len(wholes) >= _PADDED or (is_fixed and width >= _CODE_WIDTH)
 
 
 def _are_versions(texts: Sequence[str]) -> bool:
@@ -43,5 +49,5 @@ def are_codes(name: str, texts: Sequence[str], count: int) -> bool:
     wholes = [text for text in texts if text.isdecimal()]
     if _are_padded(wholes) or any(map(_would_be_rounded, wholes)):
         return True
-    are_shared = count >= 2 * len(texts)
+    are_shared = count >= _MIN_REPEATS * len(texts)
     return are_shared and is_category_name(name) and all(without_zero_fraction(text).isdecimal() for text in texts)

@@ -38,16 +38,23 @@ def distinct_cells(cells: Sequence[Any]) -> tuple[np.ndarray, list[Any]]:
     return codes, [unprotected(cell) if cell[:1] == "'" else cell for cell in distinct.tolist()]
 
 
+def spread[Item](items: Sequence[Item], codes: np.ndarray) -> list[Item]:
+    """Return an item for each cell, given one for each of the distinct cells."""
+    return list(map(items.__getitem__, codes.tolist()))
+
+
 def _meant_words(values: Sequence[str]) -> list[str]:
     """Return the usual marks of a gap that have a meaning among these values."""
     meant = ["-"] if "+" in values else []
-    regions = sum(1 for value in values if _REGION.fullmatch(value))
-    if regions and 2 * regions >= len(values) and set(values) - {"YES", "NO", "OK"}:
+    num_regions = sum(1 for value in values if _REGION.fullmatch(value))
+    are_answers = set(values) <= {"YES", "NO", "OK"}
+    if num_regions >= len(values) / 2 and not are_answers:
         meant.append("NA")
     return meant
 
 
 def _whole_ending(values: Sequence[str]) -> str | None:
+    """Return what whole numbers end with, or None if the values are no such numbers."""
     if not values or not all(map(_WHOLE.fullmatch, values)):
         return None
     return ".0" if all(value.endswith(".0") for value in values) else ""
@@ -87,7 +94,8 @@ class ColumnReading:
     def _matches_gap(self) -> Callable[[str], Any]:
         if self.missing is None:
             return (NO_NUMBER if self.numeric else _NO_WORD).fullmatch
-        return {*self.missing, *(f"{word}.0" for word in self.missing if _WHOLE.fullmatch(word))}.__contains__
+        as_floats = [f"{word}.0" for word in self.missing if _WHOLE.fullmatch(word)]
+        return {*self.missing, *as_floats}.__contains__
 
     def is_gap(self, value: str) -> bool:
         """Tell whether a value only marks that one is missing."""

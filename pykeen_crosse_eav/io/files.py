@@ -13,8 +13,10 @@ from ..errors import InputError
 
 def check_free(path: pathlib.Path, overwrite: bool) -> pathlib.Path:
     """Return a path that a file may be written to, or refuse it."""
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"{path} is a folder." if path.is_dir() else f"There is no folder {path.parent}.")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder.")
+    if not path.parent.is_dir():
+        raise InputError(f"There is no folder {path.parent}.")
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists. Choose another name, or ask to overwrite it.")
     return path

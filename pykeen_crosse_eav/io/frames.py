@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow
 
 #: The kinds of column that a format can declare.
 CATEGORY = "category"
 NUMBER = "number"
 LIST_TYPES = (list, tuple, np.ndarray, set, frozenset)
+_SCALAR_TYPES = {str, int, float, type(None)}
 
 
 def as_text(value: Any) -> Any:
@@ -19,7 +21,9 @@ def as_text(value: Any) -> Any:
         return value.decode()
     if isinstance(value, LIST_TYPES):
         texts = [str(as_text(item)) for item in value]
-        return (sorted(texts) if isinstance(value, set | frozenset) else texts) or ""
+        if isinstance(value, set | frozenset):
+            texts.sort()
+        return texts or ""
     if pd.isna(value):
         return ""
     if isinstance(value, float | np.floating) and value.is_integer():
@@ -34,20 +38,30 @@ def is_nested(value: Any) -> bool:
     return isinstance(value, dict)
 
 
-def column_texts(column: pd.Series) -> np.ndarray | None:
-    """Return a column's cells as text, or None if they hold nested records or bytes that are no text."""
-    is_mixed = column.dtype.kind in "OV" and not isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype)
-    if is_mixed:  # Any object may stand here: 1 would equal True, and a list has no hash.
+def _is_mixed(column: pd.Series) -> bool:
+    """Tell whether any object may stand in a column. There 1 would equal True, and a list has no hash."""
+    if isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype):
+        return False
+    return column.dtype.kind in "OV" and pd.api.types.infer_dtype(column) != "string"
+
+
+def column_texts(column: pd.Series) -> tuple[np.ndarray, list[Any]] | None:
+    """Return the place of each cell among a column's texts, which is -1 for a gap, and those texts.
+
+    None means that the cells hold nested records, or bytes that are no text.
+    """
+    if _is_mixed(column):
         codes = np.arange(len(column))
         values = column.tolist()
-        if set(map(type, values)) - {str, int, float, type(None)} and any(map(is_nested, values)):
+        are_scalars = set(map(type, values)) <= _SCALAR_TYPES
+        if not are_scalars and any(map(is_nested, values)):
             return None
     else:
-        codes, distinct = column.factorize()
+        codes, distinct = pd.factorize(column.array)
         # As a Python float, the 0.1 of a float32 would gain digits.
         values = list(distinct.to_numpy()) if column.dtype.kind == "f" else distinct.tolist()
     try:
-        return np.fromiter(map(as_text, [*values, ""]), object)[codes]
+        return codes, list(map(as_text, values))
     except UnicodeDecodeError:
         return None
 
@@ -60,17 +74,16 @@ def kind_of(column: pd.Series) -> str | None:
     return NUMBER if column.dtype.kind in "iuf" or is_boxed else None
 
 
+def _exact_type(arrow_type: pyarrow.DataType) -> pd.ArrowDtype | None:
+    """Keep integers in Arrow's types. With a null among them, numpy would round them to floats."""
+    is_at_risk = pyarrow.types.is_integer(arrow_type) or pyarrow.types.is_nested(arrow_type)
+    return pd.ArrowDtype(arrow_type) if is_at_risk else None
+
+
 def from_arrow(source: Any) -> pd.DataFrame:
     """Convert an Arrow table, or anything that exports one, such as a polars frame."""
-    import pyarrow
-
-    def exact_type(arrow_type: Any) -> pd.ArrowDtype | None:
-        # With a null among them, numpy would round integers to floats.
-        is_at_risk = pyarrow.types.is_integer(arrow_type) or pyarrow.types.is_nested(arrow_type)
-        return pd.ArrowDtype(arrow_type) if is_at_risk else None
-
     table = source if isinstance(source, pyarrow.Table) else pyarrow.table(source)
-    frame = table.to_pandas(types_mapper=exact_type)
+    frame = table.to_pandas(types_mapper=_exact_type)
     # Parquet gives back categories of text only. pandas has noted the others.
     noted = (table.schema.pandas_metadata or {}).get("columns", ())
     categories = [column["name"] for column in noted if column["pandas_type"] == "categorical"]

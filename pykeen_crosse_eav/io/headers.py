@@ -1,17 +1,18 @@
 """Find the row that names a table's columns, or that there is none."""
 
 import collections
+import enum
 import re
 import statistics
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from .names import is_entity_name, is_id_name
 from .ranges import NO_NUMBER, is_amount
-from .sheets import Sheet
+from .sheets import Sheet, is_filled
 
+#: Stands for the row of the header where there is none.
+NO_HEADER = -1
 #: So many rows below a row tell whether it is like them.
 _SAMPLE = 1000
 #: A column is of one kind if this share of its cells is.
@@ -19,18 +20,12 @@ _MOST = 0.8
 _YEAR = re.compile(r"(?:19|20)\d\d")
 
 
-def is_filled(cell: Any) -> bool:
-    """Tell whether a cell holds anything."""
-    return bool(cell.strip() if isinstance(cell, str) else cell)
+class _Vote(enum.IntEnum):
+    """What one cell says of its row. A row's votes are summed."""
 
-
-def count_filled(sheet: Sheet) -> list[int]:
-    """Return the number of filled cells in each row."""
-    try:
-        marks = np.fromiter(map(bool, map(str.strip, sheet.cells)), bool)
-    except TypeError:  # A cell holds a list.
-        marks = np.fromiter(map(is_filled, sheet.cells), bool)
-    return np.diff(np.concatenate([[0], np.cumsum(marks)])[sheet.offsets]).tolist()
+    HEADER = -1
+    NEITHER = 0
+    DATA = 1
 
 
 def shape_of(text: str) -> str:
@@ -44,22 +39,29 @@ def counts_columns(row: Sequence[Any]) -> bool:
     return len(cells) > 1 and cells == [str(place) for place in range(len(cells))]
 
 
-def _vote(cell: str, below: list[str]) -> int:
-    """Return 1 if a cell is like those below it, -1 if it stands out as a name would, and 0 if neither."""
+def _vote_among_amounts(cell: str, below: list[str]) -> _Vote:
+    if not is_amount(cell):
+        return _Vote.HEADER
+    # Years and dates head the columns of wide tables.
+    has_their_shape = shape_of(cell) in map(shape_of, below)
+    is_odd_year = _YEAR.fullmatch(cell) and not _YEAR.match(below[0])
+    return _Vote.DATA if has_their_shape and not is_odd_year else _Vote.NEITHER
+
+
+def _vote(cell: str, below: list[str]) -> _Vote:
+    """Tell whether a cell is like those below it, or stands out as a name would."""
     if not cell or not below or NO_NUMBER.fullmatch(cell):
-        return 0
+        return _Vote.NEITHER
     counts = collections.Counter(below)
-    if cell in counts:
-        return int(len(counts) > 1)  # A column of flags may be named after its one value.
-    if sum(count for text, count in counts.items() if is_amount(text)) >= _MOST * len(below):
-        if not is_amount(cell):
-            return -1
-        # Years and dates head the columns of wide tables.
-        is_like = shape_of(cell) in set(map(shape_of, counts)) and (not _YEAR.fullmatch(cell) or _YEAR.match(below[0]))
-        return 1 if is_like else 0
-    if sum(shape_of(text) == shape_of(cell) for text in below) >= _MOST * len(below):
-        return 1
-    return -1 if sum(count for count in counts.values() if count > 1) >= _MOST * len(below) else 0
+    if cell in counts:  # A column of flags may be named after its one value.
+        return _Vote.DATA if len(counts) > 1 else _Vote.NEITHER
+    most = _MOST * len(below)
+    if sum(count for text, count in counts.items() if is_amount(text)) >= most:
+        return _vote_among_amounts(cell, below)
+    if sum(shape_of(text) == shape_of(cell) for text in below) >= most:
+        return _Vote.DATA
+    num_repeated = sum(count for count in counts.values() if count > 1)
+    return _Vote.HEADER if num_repeated >= most else _Vote.NEITHER
 
 
 def _is_data(sheet: Sheet, place: int, in_doubt: bool | None = None) -> bool | None:
@@ -76,7 +78,7 @@ def _is_data(sheet: Sheet, place: int, in_doubt: bool | None = None) -> bool | N
     for column, cell in enumerate(row):
         texts = [str(other[column]).strip() for other in below if column < len(other)]
         vote = _vote(cell, [text for text in texts if text and not NO_NUMBER.fullmatch(text)])
-        if vote <= 0 and (is_id_name(cell) or is_entity_name(cell)):
+        if vote != _Vote.DATA and (is_id_name(cell) or is_entity_name(cell)):
             return False
         votes.append(vote)
     if sum(votes):
@@ -99,7 +101,7 @@ def _first_full_row(sheet: Sheet, filled: Sequence[int]) -> int:
 
 
 def find_header(sheet: Sheet, filled: Sequence[int], has_header: bool | None, is_sure: bool) -> tuple[int, int]:
-    """Return the row of the header, which is -1 if there is none, and the first row that may hold data.
+    """Return the row of the header, or ``NO_HEADER``, and the first row that may hold data.
 
     :param filled: the number of filled cells in each row.
     :param has_header: what the user said.
@@ -107,11 +109,12 @@ def find_header(sheet: Sheet, filled: Sequence[int], has_header: bool | None, is
     """
     if sheet.has_header:
         return 0, 1
-    must_have = is_sure and has_header
-    if (is_sure and has_header is False) or (sheet.names is not None and not must_have):
-        return -1, 0
+    surely_has = is_sure and bool(has_header)
+    surely_lacks = is_sure and has_header is False
+    if surely_lacks or (sheet.names is not None and not surely_has):
+        return NO_HEADER, 0
     place = _first_full_row(sheet, filled)
-    is_data = _is_data(sheet, place, None if has_header is None else not has_header)
+    is_data = _is_data(sheet, place, in_doubt=None if has_header is None else not has_header)
     if is_data is None:
         raise sheet.error(place, "it is unclear whether this row names the columns or holds data. Set header.")
     if not is_data:
@@ -121,4 +124,4 @@ def find_header(sheet: Sheet, filled: Sequence[int], has_header: bool | None, is
         start -= 1
     if start > 0 and filled[start - 1] > 1:  # A header that leaves some columns without a name.
         return start - 1, start
-    return (place, place + 1) if must_have else (-1, start)
+    return (place, place + 1) if surely_has else (NO_HEADER, start)

@@ -4,7 +4,7 @@ import enum
 import itertools
 from collections.abc import Collection, Mapping, Sequence
 
-from .account import spelling_key, without_zero_fraction
+from .account import loose_key, without_zero_fraction
 from .names import is_amount_name, is_entity_name, is_id_name, is_key_name, is_thing_name, words_of
 from .ranges import NO_NUMBER, are_amounts
 
@@ -18,6 +18,10 @@ _ENOUGH_ROWS = 10
 _NAME_WORDS = 6
 #: Numbers of one width, and of at least so many digits, are serial numbers.
 _SERIAL_DIGITS = 7
+#: No serial number is this long, and Python is slow to convert what is.
+_MAX_DIGITS = 40
+#: A column called ``id`` that has fewer rows than this for each of its cells names things that take several rows.
+_ROWS_PER_ID = 4
 
 
 class _Claim(enum.IntEnum):
@@ -31,38 +35,35 @@ class _Claim(enum.IntEnum):
     ID_OF_SEVERAL_ROWS = enum.auto()
 
 
-def loose_key(label: str) -> str:
-    """Return what two spellings of one entity share, in a table and in its links."""
-    return without_zero_fraction(spelling_key(label))
-
-
 def _are_serial(labels: Sequence[str]) -> bool:
     """Tell whether distinct numbers run on with few holes, or are padded or long, as no measurements are."""
     digits = [without_zero_fraction(label) for label in labels]
-    if not all(text.isdecimal() and len(text) < 40 for text in digits):
+    if not all(text.isdecimal() and len(text) < _MAX_DIGITS for text in digits):
         return False
-    if len(set(map(len, digits))) == 1 and (len(digits[0]) >= _SERIAL_DIGITS or min(digits)[0] == "0"):
+    have_one_width = len(set(map(len, digits))) == 1
+    if have_one_width and (len(digits[0]) >= _SERIAL_DIGITS or min(digits).startswith("0")):
         return True
     numbers = sorted(map(int, digits))
     steps = {after - before for before, after in itertools.pairwise(numbers)}
-    return numbers[-1] - numbers[0] < 2 * len(numbers) or len(steps) == 1
+    have_few_holes = numbers[-1] - numbers[0] < 2 * len(numbers)
+    return have_few_holes or len(steps) == 1
 
 
 def _claim(name: str, cells: Sequence[str], is_first: bool) -> _Claim | None:
-    labels = sorted(set(cells) - {""})
-    if words_of(name) == ["id"] and len(cells) < 4 * len(labels) < 4 * _MOST * len(cells):
-        return _Claim.ID_OF_SEVERAL_ROWS
-    if len(labels) < _MOST * len(cells):
-        return None
-    labels = [label for label in labels if not NO_NUMBER.fullmatch(label)]
-    repeats = sum(1 for cell in cells if cell and not NO_NUMBER.fullmatch(cell)) - len(labels)
+    """Return why a column may be the key, or None if it cannot."""
+    distinct = set(cells) - {""}
+    is_called_id = words_of(name) == ["id"]
+    if len(distinct) < _MOST * len(cells):
+        return _Claim.ID_OF_SEVERAL_ROWS if is_called_id and len(cells) < _ROWS_PER_ID * len(distinct) else None
+    labels = sorted(label for label in distinct if not NO_NUMBER.fullmatch(label))
+    num_repeats = sum(1 for cell in cells if cell and not NO_NUMBER.fullmatch(cell)) - len(labels)
     is_numeric = are_amounts(labels)
     is_meant = is_id_name(name) or is_entity_name(name) or (is_first and not is_numeric)
-    if repeats > max(1, _STRAY * len(cells)):
-        return _Claim.ID_OF_SEVERAL_ROWS if words_of(name) == ["id"] else None
-    if repeats and is_key_name(name):
+    if num_repeats > max(1, _STRAY * len(cells)):
+        return _Claim.ID_OF_SEVERAL_ROWS if is_called_id else None
+    if num_repeats and is_key_name(name):
         return _Claim.ID_WITH_STRAY_REPEATS
-    if repeats:
+    if num_repeats:
         return _Claim.NAME_WITH_STRAY_REPEATS if is_meant else None
     if is_meant:
         return _Claim.UNIQUE_AND_MEANT
@@ -71,8 +72,8 @@ def _claim(name: str, cells: Sequence[str], is_first: bool) -> _Claim | None:
     if is_numeric:
         is_id = is_thing_name(name) or (not is_amount_name(name) and _are_serial(labels))
         return _Claim.ROW_NUMBER if is_id else None
-    is_short = sum(label.count(" ") + 1 for label in labels) <= _NAME_WORDS * len(labels)
-    return _Claim.UNIQUE if is_short else None
+    num_words = sum(label.count(" ") + 1 for label in labels)
+    return _Claim.UNIQUE if num_words <= _NAME_WORDS * len(labels) else None
 
 
 def unique_key(columns: Mapping[str, Sequence[str]]) -> str | None:
@@ -88,8 +89,13 @@ def linked_key(columns: Mapping[str, Sequence[str]], linked: Collection[str]) ->
     """Return the column that meets most of the linked entities, if any meets one."""
     distinct = {name: set(cells) - {""} for name, cells in columns.items()}
     unique = [name for name, cells in columns.items() if len(distinct[name]) >= _MOST * len(cells)]
+    candidates = unique or list(columns)[:1]
     keys = set(map(loose_key, linked))
-    met = {name: len(keys.intersection(map(loose_key, distinct[name]))) for name in unique or list(columns)[:1]}
-    # A column of references may meet as many, and so may a row number.
-    best = max(met, key=lambda name: (met[name], words_of(name) == ["id"], is_id_name(name) or is_entity_name(name)))
-    return best if met[best] else None
+    num_met = {name: len(keys.intersection(map(loose_key, distinct[name]))) for name in candidates}
+
+    def rank(name: str) -> tuple[int, bool, bool]:
+        # A column of references may meet as many, and so may a row number.
+        return num_met[name], words_of(name) == ["id"], is_id_name(name) or is_entity_name(name)
+
+    best = max(candidates, key=rank)
+    return best if num_met[best] else None

@@ -3,7 +3,6 @@
 import ast
 import collections
 import functools
-import itertools
 import re
 import warnings
 from collections.abc import Sequence
@@ -25,8 +24,12 @@ _RECURRING = 0.05
 #: An enumeration has at least so many items, of so few words each on average. An address has fewer, and prose longer.
 _LONG = 6
 _SHORT_WORDS = 3
+#: The least share of such enumerations among the cells with several items.
+_LONG_SHARE = 0.25
 #: So many distinct cells decide whether commas part values.
 _SAMPLE = 20_000
+_HTML_ENTITY = r"&(?:[a-z]{2,8}|[A-Z][a-z]{2,7}|#x?[\da-fA-F]{2,6});"
+_IN_BRACKETS = r"\([^()]*\)"
 _QUOTED = re.compile(r"'([^'\\]*)'")
 _NUMPY_LIST = re.compile(r"\['[^'\\]*'(?:\s+'[^'\\]*')+\]")
 
@@ -35,7 +38,7 @@ _NUMPY_LIST = re.compile(r"\['[^'\\]*'(?:\s+'[^'\\]*')+\]")
 def _value_pattern(separators: str) -> re.Pattern[str]:
     """Match one value. No separator counts within brackets, or at the end of an HTML entity such as ``&amp;``."""
     stops = re.escape(separators.replace("\n", "\r\n"))
-    return re.compile(rf"(?:[^{stops}&(]+|&(?:[a-z]{{2,8}}|[A-Z][a-z]{{2,7}}|#x?[\da-fA-F]{{2,6}});|\([^()]*\)|[&(])+")
+    return re.compile(rf"(?:[^{stops}&(]+|{_HTML_ENTITY}|{_IN_BRACKETS}|[&(])+")
 
 
 def _printed_list(text: str) -> list[str] | None:
@@ -69,19 +72,24 @@ def _stand_alone(lists: list[list[str]]) -> bool:
     alone = {items[0] for items in lists if len(items) == 1}
     firsts = {items[0] for items in lists if len(items) > 1}
     laters = {item for items in lists for item in items[1:]}
-    return all(2 * len(words & alone) > len(words) for words in (firsts, laters))
+    return all(len(words & alone) > len(words) / 2 for words in (firsts, laters))
 
 
 def _change_places(lists: list[list[str]]) -> bool:
     """Tell whether items move about, as those of a list do. In "Paris, France" or "shirt, long" each has its place."""
-    places = collections.defaultdict(list)
+    from_start = collections.defaultdict(list)
+    from_end = collections.defaultdict(list)
     for items in lists:
-        for item, place in dict(zip(items, itertools.count())).items():
-            places[item].append((place, len(items) - place))
-    recurring = [seen for seen in places.values() if len(seen) > 1]
-    moving = [seen for seen in recurring if all(len(set(side)) > 1 for side in zip(*seen, strict=True))]
-    num_recurring = sum(map(len, recurring))
-    return num_recurring > _RECURRING * sum(map(len, lists)) and sum(map(len, moving)) >= _MOVING * num_recurring
+        places = {item: place for place, item in enumerate(items)}
+        for item, place in places.items():
+            from_start[item].append(place)
+            from_end[item].append(len(items) - place)
+    recurring = [item for item, seen in from_start.items() if len(seen) > 1]
+    moving = [item for item in recurring if len(set(from_start[item])) > 1 and len(set(from_end[item])) > 1]
+    num_items = sum(map(len, lists))
+    num_recurring = sum(len(from_start[item]) for item in recurring)
+    num_moving = sum(len(from_start[item]) for item in moving)
+    return num_recurring > _RECURRING * num_items and num_moving >= _MOVING * num_recurring
 
 
 def _are_enumerations(lists: list[list[str]]) -> bool:
@@ -90,13 +98,15 @@ def _are_enumerations(lists: list[list[str]]) -> bool:
     long = [items for items in several if len(items) >= _LONG]
     num_words = sum(len(item.split()) for items in long for item in items)
     lengths_vary = len(set(map(len, several))) > 2
-    return lengths_vary and 4 * len(long) >= len(several) and num_words <= _SHORT_WORDS * sum(map(len, long))
+    items_are_short = num_words <= _SHORT_WORDS * sum(map(len, long))
+    return lengths_vary and len(long) >= _LONG_SHARE * len(several) and items_are_short
 
 
 def _commas_part_values(texts: Sequence[str]) -> bool:
     if are_amounts(texts):
         return False
-    lists = [split_cell(text, SURE_SEPARATORS + ",") for text in texts[:: 1 + len(texts) // _SAMPLE]]
+    sample = texts[:: 1 + len(texts) // _SAMPLE]
+    lists = [split_cell(text, SURE_SEPARATORS + ",") for text in sample]
     return _stand_alone(lists) or _change_places(lists) or _are_enumerations(lists)
 
 

@@ -1,67 +1,95 @@
 """Read N-Triples and Turtle."""
 
+import contextlib
+import importlib.util
 import logging
 import pathlib
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
+lazy import rdflib
 
 from ..errors import InputError, unknown_name
 from .account import Account, counted, some
-from .sheets import read_text, suffix_of
+from .facts import with_plain_labels
+from .formats.text import TextFile
+from .paths import suffix_of
 
+#: rdflib's name for the format of each suffix.
 FORMATS = {".nt": "nt", ".ttl": "turtle"}
 LABEL = "http://www.w3.org/2000/01/rdf-schema#label"
 #: Relative IRIs are resolved against this, and it is then taken off again: a label must not depend on a file's path.
 _BASE = "relative://base/"
+_MAX_MESSAGE_LENGTH = 300
 
 
-def _line_of_statement(text: str, number: int) -> int:
-    lines = [place for place, line in enumerate(text.split("\n"), start=1) if line.strip()[:1] not in ("", "#")]
-    return lines[min(number, len(lines) - 1)]
+class _Statements:
+    """The statements of one file, as labels and in its order."""
+
+    def __init__(self, scope: str) -> None:
+        self.rows: list[tuple[str, str, str, bool, str | None]] = []
+        self._scope = scope
+        self._blank_nodes: dict[Any, str] = {}
+
+    def _label(self, node: Any) -> str:
+        # rdflib names blank nodes at random, which would change the split from one reading to the next.
+        if type(node) is rdflib.BNode:
+            return self._blank_nodes.setdefault(node, f"_:{self._scope}b{len(self._blank_nodes)}")
+        return str(node).removeprefix(_BASE) or "<>"
+
+    def add(self, statement: tuple[Any, Any, Any]) -> None:
+        """Take a statement in place of a graph, which would index it."""
+        head, relation, tail = statement
+        if type(tail) is rdflib.Literal:
+            language = tail.language.lower() if tail.language else None
+            self.rows.append((self._label(head), self._label(relation), str(tail), True, language))
+        else:
+            self.rows.append((self._label(head), self._label(relation), self._label(tail), False, None))
 
 
-def read_rdf(path: pathlib.Path, encoding: str, scope: str = "") -> pd.DataFrame:
-    """Return the columns head, relation, tail and line, whether each tail is a ``literal``, and its ``language``.
+@contextlib.contextmanager
+def _literals_as_written() -> Iterator[None]:
+    """rdflib would make 7 of "007"^^xsd:integer, and warn of each literal that does not fit its type."""
+    logging.getLogger("rdflib.term").setLevel(logging.ERROR)
+    before = rdflib.NORMALIZE_LITERALS
+    rdflib.NORMALIZE_LITERALS = False
+    try:
+        yield
+    finally:
+        rdflib.NORMALIZE_LITERALS = before
+
+
+def _line_of_statement(text: str, place: int) -> int:
+    """Return the line of a statement in N-Triples, which has one on each line but for comments."""
+    lines = [number for number, line in enumerate(text.split("\n"), start=1) if line.strip()[:1] not in ("", "#")]
+    return lines[min(place, len(lines) - 1)]
+
+
+def read_rdf(path: pathlib.Path, encoding: str, scope: str) -> pd.DataFrame:
+    """Return facts with plain labels, whether each tail is a ``literal``, and its ``language``.
 
     :param scope: goes into the labels of blank nodes, which mean nothing outside their file.
     """
+    if importlib.util.find_spec("rdflib") is None:
+        raise InputError(f"Reading {path} needs rdflib. Install this package with its extra [rdf].")
+    text = TextFile.read(path, encoding).text
+    form = FORMATS[suffix_of(path)]
+    statements = _Statements(scope)
+    graph: Any = rdflib.Graph()
+    graph.add = statements.add
     try:
-        import rdflib
-    except ImportError:
-        raise InputError(f"Reading {path} needs rdflib. Install this package with its extra [rdf].") from None
-    rows: list[tuple[str, str, str, bool, str | None]] = []
-    blank_nodes: dict[Any, str] = {}
-
-    def label(term: Any) -> str:
-        # rdflib names blank nodes at random, which would change the split from one reading to the next.
-        if isinstance(term, rdflib.BNode):
-            return blank_nodes.setdefault(term, f"_:{scope}b{len(blank_nodes)}")
-        return str(term) if isinstance(term, rdflib.Literal) else str(term).removeprefix(_BASE) or "<>"
-
-    class Collector(rdflib.Graph):
-        def add(self, triple: Any) -> Any:
-            head, relation, tail = triple
-            is_literal = isinstance(tail, rdflib.Literal)
-            language = tail.language.lower() if is_literal and tail.language else None
-            rows.append((label(head), label(relation), label(tail), is_literal, language))
-
-    text = read_text(path, encoding)
-    logging.getLogger("rdflib.term").setLevel(logging.ERROR)
-    normalize = rdflib.NORMALIZE_LITERALS
-    rdflib.NORMALIZE_LITERALS = False  # Or "007"^^xsd:integer would become 7.
-    try:
-        Collector().parse(data=text, format=FORMATS[suffix_of(path)], publicID=_BASE)
+        with _literals_as_written():
+            graph.parse(data=text, format=form, publicID=_BASE)
     except Exception as error:  # Its parsers raise errors of many kinds.
-        line = _line_of_statement(text, len(rows)) if suffix_of(path) == ".nt" else getattr(error, "lines", 0) + 1
-        raise InputError(f"{path}, line {line}: not valid RDF. {error!s:.300}") from error
-    finally:
-        rdflib.NORMALIZE_LITERALS = normalize
-    facts = pd.DataFrame(rows, columns=["head", "relation", "tail", "literal", "language"], dtype=object)
+        line = _line_of_statement(text, len(statements.rows)) if form == "nt" else getattr(error, "lines", 0) + 1
+        raise InputError(f"{path}, line {line}: not valid RDF. {str(error)[:_MAX_MESSAGE_LENGTH]}") from error
+    facts = pd.DataFrame(statements.rows, columns=["head", "relation", "tail", "literal", "language"], dtype=object)
     return facts[facts["tail"] != ""].astype({"literal": bool}).assign(line=0)
 
 
 def _primary(tag: str) -> str:
+    """Return the language of a tag such as ``en-gb``."""
     return tag.partition("-")[0]
 
 
@@ -70,21 +98,23 @@ def keep_one_language(facts: pd.DataFrame, language: str | None, account: Accoun
 
     The language is the one named, or else the commonest. A relation that lacks it keeps the next commonest.
     """
-    tagged = facts[facts["language"].notna()]
+    tagged = with_plain_labels(facts[facts["language"].notna()])
     counts = tagged["language"].value_counts().to_dict()
     asked = (language or "").lower()
     if asked and counts and _primary(asked) not in map(_primary, counts):
         raise unknown_name("language", language, sorted(counts))
 
     def preference(tag: str) -> tuple[Any, ...]:
-        return tag != asked, _primary(tag) != _primary(asked), -counts[tag], _primary(tag) != "en", tag
+        is_other_language = _primary(tag) != _primary(asked)
+        return tag != asked, is_other_language, -counts[tag], _primary(tag) != "en", tag
 
     tags = sorted(counts, key=preference)
     ranks = tagged["language"].map({tag: rank for rank, tag in enumerate(tags)})
     is_best = ranks == ranks.groupby([tagged["head"], tagged["relation"]]).transform("min")
-    chosen = ranks.groupby(tagged["relation"]).transform("min").map(lambda rank: _primary(tags[rank]))
+    best_of_relation = ranks.groupby(tagged["relation"]).transform("min").map(lambda rank: _primary(tags[rank]))
+    is_in_language = tagged["language"].map(_primary) == best_of_relation
     # A display name in another language is better than none.
-    is_kept = is_best & ((tagged["language"].map(_primary) == chosen) | (tagged["relation"] == LABEL))
+    is_kept = is_best & (is_in_language | (tagged["relation"] == LABEL))
     if not is_kept.all():
         others = tagged["language"][~is_kept]
         account.append(

@@ -5,20 +5,21 @@ import pathlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import openpyxl
 import pandas as pd
-from openpyxl.cell import WriteOnlyCell
-from openpyxl.styles import Font
-from openpyxl.utils import get_column_letter
-from openpyxl.worksheet.datavalidation import DataValidation
+lazy import openpyxl
+lazy from openpyxl.cell import WriteOnlyCell
+lazy from openpyxl.styles import Font
+lazy from openpyxl.utils import get_column_letter
+lazy from openpyxl.worksheet.datavalidation import DataValidation
 
 from ..errors import InputError
 from ..pages import printable
 from .account import Account, some, spelling_key
 from .files import check_free, write_atomically
+from .formats.reading import read_sheet
 from .linked.connection import Database, check_apart
+from .paths import Source, path_of
 from .rendering import render
-from .sheets import Source, path_of, read_sheet
 from .tables import Table
 
 #: The columns, each with its width in a workbook.
@@ -72,34 +73,41 @@ def check_sheet(
     return file
 
 
+def _cell(sheet: Any, value: Any) -> Any:
+    """Return a cell for a worksheet, in which text stays text."""
+    if not isinstance(value, str):
+        return value
+    cell = WriteOnlyCell(sheet, printable(value) or None)
+    cell.data_type = "s"  # Even if it starts like a formula.
+    if not value:
+        cell.number_format = "@"  # So that what is typed into it, such as 007, stays as it is.
+    return cell
+
+
+def _lay_out(sheet: Any, num_rows: int) -> None:
+    """Give a worksheet its widths, a header that stays in view and filters, and a list to pick each decision from."""
+    letters = {name: get_column_letter(place) for place, name in enumerate(COLUMNS, start=1)}
+    for name, width in COLUMNS.items():
+        sheet.column_dimensions[letters[name]].width = width
+    sheet.freeze_panes = "A2"
+    sheet.auto_filter.ref = f"A1:{get_column_letter(len(COLUMNS))}{num_rows + 1}"
+    choices = DataValidation(type="list", formula1=f'"{ACCEPT},{REJECT}"', allow_blank=True, showErrorMessage=False)
+    choices.add(f"{letters['decision']}2:{letters['decision']}{num_rows + 2}")
+    sheet.data_validations.append(choices)
+
+
 def _write_workbook(frame: pd.DataFrame, path: pathlib.Path) -> None:
     if len(frame) >= _MAX_ROWS:
         raise InputError(f"The review has {len(frame):,} rows, which no worksheet holds. Save it as .csv.")
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("review")
-    letters = {name: get_column_letter(place) for place, name in enumerate(COLUMNS, start=1)}
-    for name, width in COLUMNS.items():
-        sheet.column_dimensions[letters[name]].width = width
-    sheet.freeze_panes = "A2"
-    sheet.auto_filter.ref = f"A1:{get_column_letter(len(COLUMNS))}{len(frame) + 1}"
-    choices = DataValidation(type="list", formula1=f'"{ACCEPT},{REJECT}"', allow_blank=True, showErrorMessage=False)
-    choices.add(f"{letters['decision']}2:{letters['decision']}{len(frame) + 2}")
-    sheet.data_validations.append(choices)
-
-    def cell(value: Any, font: Font | None = None) -> Any:
-        if not isinstance(value, str):
-            return value
-        text = WriteOnlyCell(sheet, printable(value) or None)
-        text.data_type = "s"  # Even if it starts like a formula.
-        if not value:
-            text.number_format = "@"  # So that what is typed into it, such as 007, stays as it is.
-        if font is not None:
-            text.font = font
-        return text
-
-    sheet.append([cell(name, Font(bold=True)) for name in COLUMNS])
+    _lay_out(sheet, len(frame))
+    header = [_cell(sheet, name) for name in COLUMNS]
+    for cell in header:
+        cell.font = Font(bold=True)
+    sheet.append(header)
     for row in frame.itertuples(index=False):
-        sheet.append(list(map(cell, row)))
+        sheet.append([_cell(sheet, value) for value in row])
     book.save(path)
 
 
@@ -115,11 +123,12 @@ def write_review(frame: pd.DataFrame, path: pathlib.Path) -> None:
 
 def read_review(source: Source, **reading: Any) -> Iterator[Entry]:
     """Return the rows that have a decision, whatever the order of the sheet's rows and columns."""
-    table = Table.from_sheet(read_sheet(source, 2, **reading), Account(), True, known=COLUMNS)
+    table = Table.from_sheet(read_sheet(source, **reading), Account(), has_header=True, known=COLUMNS)
     names = {spelling_key(name): name for name in table.columns}
     if lacking := [name for name in _NEEDED if name not in names]:
         raise InputError(f"{table.sheet.name} is no review sheet: it has no column {some(map(repr, lacking))}.")
-    columns = [table.texts(names[name]) if name in names else [""] * len(table.body) for name in Entry._fields[1:]]
+    blank = [""] * len(table.body)
+    columns = [table.texts(names[name]) if name in names else blank for name in Entry._fields if name != "where"]
     for row, *cells in zip(table.body, *columns, strict=True):
         entry = Entry(f"{table.sheet.name}, line {table.sheet.lines[row]}", *cells)
         if entry.decision:

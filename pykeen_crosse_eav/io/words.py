@@ -2,8 +2,8 @@
 
 import collections
 import functools
+import itertools
 import re
-import sys
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
@@ -29,13 +29,16 @@ _NAME = re.compile(r"[^\s@/]+(?: [^\s@/]+){1,3}")
 #: A word of at least so many letters also counts by its ending, which tells its language and its kind.
 _LONG_WORD = 6
 _ENDING = 3
+#: The marks of all scripts lie in the first two planes of Unicode.
+_END_OF_SCRIPTS = 0x1FFFF
 
 
 @functools.cache
 def _run_pattern() -> re.Pattern[str]:
     """Match a word, or a run of a script without spaces. Python's ``\\w`` lacks the vowel signs of Indic scripts."""
-    planes = map(chr, range(min(sys.maxunicode, 0x1FFFF)))
-    marks = "".join(mark for mark in planes if unicodedata.category(mark)[0] == "M" and not _IS_UNSPACED.match(mark))
+    characters = map(chr, range(_END_OF_SCRIPTS))
+    all_marks = (character for character in characters if unicodedata.category(character).startswith("M"))
+    marks = "".join(mark for mark in all_marks if not _IS_UNSPACED.match(mark))
     letter = rf"[^\W_{_UNSPACED}]"
     return re.compile(rf"[{_UNSPACED}]+|{letter}+(?:(?=[^\x00-\x7f])[{marks}]+{letter}*)*")
 
@@ -45,7 +48,8 @@ def words_in(text: str) -> set[str]:
     words: set[str] = set()
     for run in _run_pattern().findall(spelling_key(text[:_MAX_LENGTH])):
         if _IS_UNSPACED.match(run):
-            words.update(run, map(str.__add__, run, run[1:], strict=False))
+            words.update(run)
+            words.update(map("".join, itertools.pairwise(run)))
             continue
         words.add(run)
         if len(run) >= _LONG_WORD and not any(map(str.isdigit, run)):
@@ -63,12 +67,15 @@ def _words_of_cell(values: Iterable[str], with_names: bool) -> set[str]:
 
 
 def _held_words(heads: Iterable[object], cells: Iterable[set[str]], places: Mapping[str, int]) -> pd.DataFrame:
+    """Return a row for each head and each word of its cell that has a place in the vocabulary."""
     found = [sorted(places[word] for word in cell if word in places) for cell in cells]
     holders = np.repeat(np.fromiter(heads, object, len(found)), list(map(len, found)))
-    return pd.DataFrame({"head": holders, "word": [place for own in found for place in own]}).astype(WORD_COLUMNS)
+    words = list(itertools.chain.from_iterable(found))
+    return pd.DataFrame({"head": holders, "word": words}).astype(WORD_COLUMNS)
 
 
 def _by_column(vocabulary: Sequence[tuple[str, str]]) -> dict[str, dict[str, int]]:
+    """Return the place of each word in the vocabulary, by its column."""
     places: dict[str, dict[str, int]] = collections.defaultdict(dict)
     for place, (column, word) in enumerate(vocabulary):
         places[column][word] = place
@@ -81,18 +88,21 @@ def draw_words(texts: pd.DataFrame, lists: Collection[str]) -> Traits:
     :param texts: facts whose ``tail`` is a text, or an item of a list.
     :param lists: the relations whose items count as a whole too.
     """
+    # By column and by head, the words of a cell.
     cells: dict[str, dict[str, set[str]]] = collections.defaultdict(lambda: collections.defaultdict(set))
-    for head, column, text in zip(*(texts[name].tolist() for name in ("head", "relation", "tail")), strict=True):
-        cells[column][head] |= _words_of_cell([text], column in lists)
-    counts = {
-        (column, word): count
-        for column, own in cells.items()
-        for word, count in collections.Counter(word for cell in own.values() for word in cell).items()
-        if MIN_ROWS <= count < len(own)
-    }
-    vocabulary = sorted(sorted(sorted(counts), key=counts.__getitem__, reverse=True)[:_MAX_WORDS])
-    places = _by_column(vocabulary)
-    held = [_held_words(cells[column], cells[column].values(), own) for column, own in places.items()]
+    for head, column, text in texts[["head", "relation", "tail"]].to_numpy().tolist():
+        cells[column][head] |= _words_of_cell([text], with_names=column in lists)
+    counts = {}
+    for column, by_head in cells.items():
+        for word, count in collections.Counter(itertools.chain.from_iterable(by_head.values())).items():
+            if MIN_ROWS <= count < len(by_head):
+                counts[column, word] = count
+    commonest_first = sorted(counts, key=lambda entry: (-counts[entry], entry))
+    vocabulary = sorted(commonest_first[:_MAX_WORDS])
+    held = [
+        _held_words(cells[column].keys(), cells[column].values(), places)
+        for column, places in _by_column(vocabulary).items()
+    ]
     words = pd.concat([Traits().words, *held]).sort_values(["head", "word"], ignore_index=True)
     return Traits(vocabulary, words)
 

@@ -1,39 +1,37 @@
 """Give a user's table back as it came, but for its gaps and our mark."""
 
 import bz2
-import codecs
-import dataclasses
 import gzip
 import lzma
 import os
 import pathlib
-import re
 from collections.abc import Callable, Iterable
 
 import pandas as pd
-import webencodings
+lazy from pyarrow import parquet
 
 from ..declaration import Declaration
 from ..errors import InputError, require
-from .changes import Fill, find_changes, mark_changes
 from .files import check_free, write_atomically
-from .frame_writing import fill_arrow, fill_frame, frame_of_texts, index_width
+from .fills.changes import Fill, find_changes, mark_changes
+from .fills.delimited import convert_to_text, edit_text
+from .fills.frames import fill_arrow, fill_frame, frame_of_texts, index_width
+from .fills.json_lines import JsonRecords, with_json_types
+from .fills.workbook import Workbook
+from .formats.parquet import read_arrow
+from .formats.text import TextFile
 from .frames import from_arrow
-from .json_writing import JsonRecords, with_json_types
 from .linked.connection import Database, check_apart
-from .sheets import JSON_SUFFIXES, PARQUET_SUFFIXES, Source, naming_faults, path_of, read_bytes, suffix_of
+from .paths import JSON_SUFFIXES, PARQUET_SUFFIXES, WORKBOOK_SUFFIXES, Source, path_of, suffix_of
 from .tables import Table
-from .text_writing import convert_to_text, edit_text
-from .workbook_writing import Workbook
 
 __all__ = ["Fill", "check_output", "closed_cells", "filled_bytes", "give_back"]
 
 _DELIMITED = (".csv", ".tsv", ".txt")
 #: These compress their own parts, and no program opens them inside another archive.
-_PACKED = (".xlsx", ".xlsm", *PARQUET_SUFFIXES)
+_PACKED = (*WORKBOOK_SUFFIXES, *PARQUET_SUFFIXES)
 #: These take bytes and no file, as gzip would store the name of the draft.
 _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {".gz": gzip.compress, ".bz2": bz2.compress, ".xz": lzma.compress}
-_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def _own_suffix(source: Source) -> str | None:
@@ -53,7 +51,8 @@ def check_output(
     check_apart(database, output)
     path = check_free(pathlib.Path(output).expanduser(), overwrite)
     suffix = suffix_of(path)
-    if suffix not in (*_DELIMITED, _own_suffix(source) if database is None else None):
+    own_suffix = _own_suffix(source) if database is None else None
+    if suffix not in (*_DELIMITED, own_suffix):
         raise InputError(
             f"A filled table is written as csv or tsv, or in the format it came in, and {path} is neither."
         )
@@ -64,44 +63,8 @@ def check_output(
     return path
 
 
-@dataclasses.dataclass(frozen=True)
-class _TextFile:
-    """A file's text, and how it was saved."""
-
-    name: str
-    text: str
-    encoding: webencodings.Encoding
-    byte_order_mark: bytes
-
-    @classmethod
-    def read(cls, path: pathlib.Path, encoding: str) -> _TextFile:
-        with naming_faults(path):
-            content = read_bytes(path)
-            named = webencodings.Encoding(encoding, codecs.lookup(encoding))
-            text, used = webencodings.decode(content, named, errors="strict")
-        return cls(str(path), text, used, next(filter(content.startswith, _BYTE_ORDER_MARKS), b""))
-
-    @property
-    def line_end(self) -> str:
-        first = re.search(r"\r\n|\r|\n", self.text)
-        return first[0] if first else "\n"
-
-    def encode(self, text: str) -> bytes:
-        """Return another text as this file would hold it."""
-        try:
-            content = webencodings.encode(text, self.encoding)
-        except UnicodeEncodeError as error:
-            raise InputError(
-                f"{self.name} is in {self.encoding.name}, which cannot hold {text[error.start : error.end]!r}, "
-                "a part of a value to fill in. Save the table as UTF-8, and fill that."
-            ) from error
-        # utf-8-sig and utf-16 write a byte-order mark, whether the file had one or not.
-        added_by_codec = webencodings.encode("", self.encoding)
-        return self.byte_order_mark + content.removeprefix(added_by_codec)
-
-
 class _Filling:
-    """A source, and the changes that it can take."""
+    """A source, opened as far as its format needs, and the changes that it can take. A pipe is not opened again."""
 
     def __init__(
         self, source: Source, table: Table, fills: Iterable[Fill], declaration: Declaration, encoding: str
@@ -120,13 +83,10 @@ class _Filling:
         elif table.sheet.worksheet is not None:
             self._workbook = Workbook(self._path, table, changes)
         elif self._suffix in PARQUET_SUFFIXES:
-            import pyarrow.parquet
-
-            with naming_faults(self._path):
-                self._arrow = pyarrow.parquet.read_table(self._path)
+            self._arrow = read_arrow(self._path)
             self._frame = from_arrow(self._arrow)
         elif self._path.is_file():
-            self._file = _TextFile.read(self._path, encoding)
+            self._file = TextFile.read(self._path, encoding)
             if self._suffix in JSON_SUFFIXES:
                 self._records = JsonRecords(self._file.text)
                 self._frame = self._records.frame
@@ -137,10 +97,13 @@ class _Filling:
     def _find_closed(self) -> dict[tuple[int, int], str]:
         if self._workbook is not None:
             return self._workbook.closed_cells()
-        columns = range(0 if self._frame is None else index_width(self._frame, self._table))
+        if self._frame is None:
+            return {}
+        columns = range(index_width(self._frame, self._table))
         return {(row, column): "part of the index" for column in columns for row in self._table.body}
 
     def frame(self) -> pd.DataFrame:
+        """Return the filled table."""
         if self._frame is None:
             return frame_of_texts(self._table, self._changes, self._mark)
         filled = fill_frame(self._frame, self._table, self._changes, self._mark)
@@ -156,6 +119,7 @@ class _Filling:
         return "," if own in (None, "\t", " ") else str(own)
 
     def delimited(self, suffix: str, for_file: bool) -> bytes:
+        """Return the filled table in the format of this suffix, for a file or for a pipe."""
         separator = self._separator_for(suffix)
         if self._file is None or self._records is not None:
             # Excel needs the byte-order mark to see UTF-8, and a pipe wants neither that nor its line end.
@@ -176,15 +140,14 @@ class _Filling:
         return self._file.encode(self._records.edited(self._table, self._changes, self._mark, filled))
 
     def write(self, output: pathlib.Path, filled: pd.DataFrame) -> None:
+        """Write the filled table, which is also given as :meth:`frame` returned it."""
         suffix = suffix_of(output)
         with write_atomically(output) as draft:
             if suffix == self._suffix and self._workbook is not None:
                 self._workbook.write(self._changes, self._mark, draft)
             elif suffix == self._suffix and self._arrow is not None:
-                import pyarrow.parquet
-
                 arrow = fill_arrow(self._arrow, self._table, self._changes, self._mark, filled)
-                pyarrow.parquet.write_table(arrow, draft)
+                parquet.write_table(arrow, draft)
             else:
                 compress = _COMPRESSORS.get(output.suffix.lower(), bytes)
                 draft.write_bytes(compress(self._text(suffix)))

@@ -1,10 +1,10 @@
 import hashlib
-import io
+import http.server
 import itertools
+import threading
 
 import numpy as np
 import pytest
-import requests
 import torch
 from dataset_helpers import KREAR_FILES, zipped
 from helpers import all_facts, dataset_of, labelled, toy
@@ -36,37 +36,57 @@ def assert_statistics(dataset):
     assert dataset.__docdata__["statistics"] == sizes | counts
 
 
+ARCHIVE = zipped(KREAR_FILES)
+
+
 @pytest.fixture
-def serve(monkeypatch, tmp_path):
-    monkeypatch.setattr(fb24k, "PYKEEN_DATASETS", tmp_path)
-    monkeypatch.setattr(fb24k, "SHA256", hashlib.sha256(zipped(KREAR_FILES)).hexdigest())
+def replies(monkeypatch, tmp_path):
+    """What a server of our own answers to each next request for FB24k: a status, a body and its stated length."""
+    waiting = []
 
-    def serve(content):
-        def get(url, timeout):
-            if content is None:
-                raise requests.ConnectionError("no route")
-            response = requests.Response()
-            response.status_code, response.raw = 200, io.BytesIO(content)
-            return response
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            status, body, length = waiting.pop(0)
+            self.send_response(status)
+            self.send_header("Content-Length", str(length))
+            self.end_headers()
+            self.wfile.write(body)
 
-        monkeypatch.setattr(requests, "get", get)
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(fb24k, "URL", f"http://127.0.0.1:{server.server_port}/data.zip")
+        monkeypatch.setattr(fb24k, "SHA256", hashlib.sha256(ARCHIVE).hexdigest())
+        monkeypatch.setattr(fb24k, "PYKEEN_DATASETS", tmp_path)
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield waiting
+        server.shutdown()
 
-    return serve
+
+@pytest.mark.parametrize(
+    ("reply", "message"),
+    [
+        ((404, b"", 0), "could not be downloaded.*404"),
+        ((200, ARCHIVE[:-9], len(ARCHIVE)), "could not be downloaded.*IncompleteRead"),
+        ((200, ARCHIVE[:-9], len(ARCHIVE) - 9), "corrupt"),
+    ],
+    ids=["refused", "broken off", "other content"],
+)
+def test_a_failed_download_is_named_and_leaves_no_file(replies, tmp_path, reply, message):
+    replies.append(reply)
+    with pytest.raises(InputError, match=message):
+        eav.FB24k()
+    assert list((tmp_path / "fb24k").iterdir()) == []
 
 
-def test_a_download_is_checked_and_kept(serve, tmp_path, monkeypatch):
-    archive = zipped(KREAR_FILES)
-    monkeypatch.setattr(fb24k, "SHA256", hashlib.sha256(archive).hexdigest())
-    for content, message in ((None, "could not be downloaded.*no route"), (archive[:-9], "corrupt")):
-        serve(content)
-        with pytest.raises(InputError, match=message):
-            eav.FB24k()
-    assert not list(tmp_path.rglob("*.zip"))
-    serve(archive)
+def test_a_download_is_kept_until_it_is_damaged(replies, tmp_path):
+    replies += [(200, ARCHIVE, len(ARCHIVE))] * 2
     first = eav.FB24k()
-    serve(None)
     assert all_facts(eav.FB24k()) == all_facts(first) >= {("a", "r", "b"), ("c", "has", "z")}
     assert eav.Schema.from_factory(first.training).num_pairs == 3
+    assert len(replies) == 1
+    (tmp_path / "fb24k" / "data.zip").write_bytes(ARCHIVE[:-9])
+    assert all_facts(eav.FB24k()) == all_facts(first)
+    assert replies == []
 
 
 @pytest.mark.parametrize(

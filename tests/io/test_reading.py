@@ -10,7 +10,7 @@ from dataset_helpers import KREAR_FILES, zipped
 from helpers import all_facts, labelled, python
 from hypothesis import given
 from hypothesis import strategies as st
-from reading_helpers import declared, parts, people_table, read, text_of, written
+from reading_helpers import declared, parts, people_table, read, tails, text_of, written
 
 import pykeen_crosse_eav as eav
 from pykeen_crosse_eav.errors import InputError
@@ -45,6 +45,10 @@ TRIPLE_FILES = {
     "padding": text_of([[f" {label} " for label in fact] for fact in FACTS], "\t"),
     "reordered and repeated": text_of(FACTS[::-1] + FACTS[:9]),
     "letter case": text_of([("p0", "KNOWS", "p1"), *FACTS[1:]]),
+    "code fence": f"```csv\n{text_of(FACTS)}```\n",
+    "code fence around a header": "\r\n~~~\r\n" + text_of([("head", "relation", "tail"), *FACTS], "\t", "\r\n") + "~~~",
+    "full stop after a relation": text_of([("p0", "knows.", "p1"), *FACTS[1:]]),
+    "full stop after each link": text_of([*((h, r, f"{t}.") for h, r, t in LINKS), *ODD]),
 }
 
 
@@ -91,6 +95,7 @@ def test_any_labels_come_back_as_written(tmp_path_factory, facts, separator):
         ("a,r,b\nb,r,Paris, France\nc,r,a\n", "line 2.*Quote labels"),
         ('a,r,b\nb,r,"c\nc,r,a\n', "line 2.*quotation mark"),
         ('a,r,b\nb,r,"c\nc,r,a"\nd,r,a\n', "line 2.*several lines"),
+        ("\n```\na,r,b\nb,r,c\nc,r\n```\n", "line 5: expected a head"),
         ("a,b;c,d;e\n" * 3, "both ',' and ';'"),
         ("\n\n", "empty"),
         ("head,relation,tail\n", "empty"),
@@ -102,6 +107,24 @@ def test_any_labels_come_back_as_written(tmp_path_factory, facts, separator):
 def test_a_malformed_file_gets_its_name_line_and_cause(write, content, message):
     with pytest.raises(InputError, match=message):
         read(write(content))
+
+
+def test_a_code_fence_is_no_row_of_a_table(write):
+    fenced = read(table=write(f"```csv\n{text_of(TABLE)}```\n"))
+    plain = read(table=write(text_of(TABLE)))
+    assert fenced.entity_to_id == plain.entity_to_id
+    assert parts(fenced) == parts(plain)
+    assert "skipped the code fence" in str(fenced.account)
+
+
+def test_a_full_stop_makes_no_value_of_its_own():
+    table = people_table(firm=["Acme Inc.", "A.", "A"] * 20)
+    table.loc[0, ["team", "firm"]] = ["Red.", "Acme Inc"]
+    dataset = read(table=table)
+    assert tails(dataset, "team") == {"red", "blue"}
+    assert tails(dataset, "firm") == {"Acme Inc.", "A.", "A"}
+    assert "'Red.' into 'red'" in str(dataset.account)
+    assert "Red." in tails(read(table=table, merge_case=False), "team")
 
 
 def test_other_mistakes_are_named(write, tmp_path):

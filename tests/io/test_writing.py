@@ -27,9 +27,9 @@ from openpyxl.worksheet.formula import ArrayFormula
 from pykeen_crosse_eav.declaration import Declaration
 from pykeen_crosse_eav.errors import InputError
 from pykeen_crosse_eav.io.account import Account
+from pykeen_crosse_eav.io.formats.reading import read_sheet
 from pykeen_crosse_eav.io.ranges import Scale
 from pykeen_crosse_eav.io.rendering import render
-from pykeen_crosse_eav.io.sheets import read_sheet
 from pykeen_crosse_eav.io.tables import Table
 from pykeen_crosse_eav.io.writing import Fill, check_output, closed_cells, filled_bytes, give_back
 
@@ -59,6 +59,11 @@ def fill_text(tmp_path):
         return written.decode() if isinstance(content, str) else written
 
     return run
+
+
+def test_a_code_fence_stays_around_a_filled_table(fill_text):
+    filled = fill_text("```csv\nid,x\np0,\np1,b\n```\n", [(1, 1, "b")])
+    assert filled == "```csv\nid,x,predicted\np0,b,x: b (0.90)\np1,b,\n```\n"
 
 
 def column_file(folder, cells):

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import sqlalchemy
+lazy import sqlalchemy
 
 from ...errors import InputError
 
@@ -22,8 +22,8 @@ _NO_PATH = re.compile(r"[@=]|..:")
 _SECRET_SETTING = re.compile(r"pass|pwd|secret|token|key|credential|odbc_connect|dsn|conninfo", re.IGNORECASE)
 _INNER_PASSWORD = re.compile(r"(?:password|pwd)\s*=\s*['{]?([^;'}\s]+)", re.IGNORECASE)
 #: A server that does not answer is given up after so many seconds. These drivers would wait for minutes.
-_PATIENCE = 15
-_TAKE_TIMEOUT = ("psycopg", "psycopg2", "mysqldb")
+_TIMEOUT = 15
+_DRIVERS_WITH_TIMEOUT = ("psycopg", "psycopg2", "mysqldb")
 #: The packages whose names are not those of their drivers.
 _PACKAGES = {"psycopg": "psycopg[binary]", "psycopg2": "psycopg2-binary", "mysqldb": "mysqlclient"}
 #: The byte of a SQLite file's header that is 2 if it keeps a write-ahead log.
@@ -32,7 +32,9 @@ _LOG_MODE = slice(18, 19)
 
 def _parse(text: str) -> sqlalchemy.URL:
     # After a bare @ the rest of a password would pass for the host, which errors name.
-    if text.partition("://")[2].partition(":")[2].count("@") > 1 and not text.startswith("sqlite"):
+    _, _, after_scheme = text.partition("://")
+    _, _, after_user = after_scheme.partition(":")
+    if after_user.count("@") > 1 and not text.startswith("sqlite"):
         raise InputError("The database's URL has several @. In a password or a setting, write it as %40.")
     with contextlib.suppress(sqlalchemy.exc.ArgumentError, ValueError):
         return sqlalchemy.make_url(text)
@@ -64,8 +66,10 @@ def file_of(database: Database) -> pathlib.Path | None:
 def check_apart(database: Database | None, output: str | os.PathLike[str] | None) -> None:
     """Refuse an output that is the database's own file."""
     file = None if database is None else file_of(database)
-    path = None if output is None else pathlib.Path(output).expanduser()
-    if file is not None and path is not None and file.exists() and path.exists() and path.samefile(file):
+    if file is None or output is None:
+        return
+    path = pathlib.Path(output).expanduser()
+    if file.exists() and path.exists() and path.samefile(file):
         raise InputError(f"{path} is the database, which is only read. Write the filled table to a new file.")
 
 
@@ -75,17 +79,22 @@ def name_of(database: Database) -> str:
         return str(path)
     url = _url_of(database)
     shown = sqlalchemy.URL.create(url.drivername, host=url.host, port=url.port, database=url.database)
-    return _without_secrets(re.sub(r";.*", "", urllib.parse.unquote(str(shown))), url, in_settings_only=True)
+    name = re.sub(r";.*", "", urllib.parse.unquote(str(shown)))  # ODBC's settings follow a semicolon.
+    return _without_secrets(name, url, in_settings_only=True)
 
 
 def _without_secrets(text: str, url: sqlalchemy.URL, in_settings_only: bool = False) -> str:
+    """Put stars for a URL's password and its secret settings, be they plain, quoted for a URL or escaped."""
     secrets = [] if in_settings_only else [str(url.password or "")]
     for name, values in url.normalized_query.items():
-        secrets += values if _SECRET_SETTING.search(name) else ()
+        if _SECRET_SETTING.search(name):
+            secrets += values
     secrets += _INNER_PASSWORD.findall(" ".join([text, *secrets]))
-    spellings = {form for secret in secrets for form in (secret, urllib.parse.quote(secret, ""), repr(secret)[1:-1])}
-    for secret in sorted(filter(None, spellings), key=len, reverse=True):
-        text = text.replace(secret, "***")
+    spellings = set()
+    for secret in filter(None, secrets):
+        spellings |= {secret, urllib.parse.quote(secret, safe=""), repr(secret)[1:-1]}
+    for spelling in sorted(spellings, key=len, reverse=True):
+        text = text.replace(spelling, "***")
     return text
 
 
@@ -119,8 +128,8 @@ def _engine(url: sqlalchemy.URL) -> sqlalchemy.Engine:
     if dialect.is_async:
         raise InputError(f"The driver {dialect.driver} is asynchronous. Name another, or none, in the URL.")
     arguments: dict[str, Any] = {}
-    if dialect.driver in _TAKE_TIMEOUT and "connect_timeout" not in url.query:
-        arguments["connect_timeout"] = _PATIENCE
+    if dialect.driver in _DRIVERS_WITH_TIMEOUT and "connect_timeout" not in url.query:
+        arguments["connect_timeout"] = _TIMEOUT
     try:
         return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool, connect_args=arguments)
     except ImportError:

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import sqlalchemy
+lazy import sqlalchemy
 
 from ...errors import InputError, unknown_name
-from ..account import Account, counted, some
+from ..account import MANY, Account, counted, some
 from ..frames import is_nested
-from ..sheets import MAX_CELLS, check_size, sheet_of_frame
+from ..sheets import MAX_CELLS, Sheet, check_size
 from ..tables import Table
 from .connection import Database, name_of, read_from
 from .structure import LinkedTable, Reference, Structure
 
-#: So many rows are fetched at once.
-_CHUNK = 2000
+_ROWS_AT_ONCE = 2000
+_MAX_INT64 = 2**63 - 1
 _BINARY = (bytes, bytearray, memoryview)
 #: For a kind of database, a query for the tables that only hold parts or indexes of others.
 _AUXILIARY = {
@@ -51,7 +51,7 @@ def _plain(value: Any) -> Any:
 def _typed_column(values: Sequence[Any]) -> pd.Series:
     """Return a column in which a null leaves whole numbers exact."""
     types = set(map(type, values)) - {type(None)}
-    if types == {int} and all(value is None or abs(value) < 2**63 for value in values):
+    if types == {int} and all(value is None or abs(value) <= _MAX_INT64 for value in values):
         return pd.Series(values, dtype="Int64")
     if types == {float}:
         return pd.Series(values, dtype=float)
@@ -79,9 +79,11 @@ class _Reader:
         return name if self._connection.dialect.requires_name_normalize else sqlalchemy.quoted_name(name, True)
 
     def types(self, table: str) -> dict[str, Any]:
+        """Return the declared type of each column."""
         return {column["name"]: column["type"] for column in self._inspector.get_columns(table)}
 
     def key(self, table: str) -> list[str]:
+        """Return the columns of the primary key."""
         return self._inspector.get_pk_constraint(table)["constrained_columns"]
 
     def references(self, table: str) -> list[Reference]:
@@ -101,10 +103,11 @@ class _Reader:
 
     def count(self, table: str, width: int) -> None:
         """Refuse a table that passes the limit, without counting any further than that."""
+        too_many = MAX_CELLS // max(1, width) + 1
         ones: Any = sqlalchemy.select(sqlalchemy.literal_column("1").label("one"))
-        rows = ones.select_from(sqlalchemy.table(self._quoted(table))).limit(MAX_CELLS // max(1, width) + 1).subquery()
-        count = self._connection.scalar(sqlalchemy.select(sqlalchemy.func.count()).select_from(rows))
-        self._num_cells += width * (count or 0)
+        rows = ones.select_from(sqlalchemy.table(self._quoted(table))).limit(too_many).subquery()
+        num_rows = self._connection.scalar(sqlalchemy.select(sqlalchemy.func.count()).select_from(rows))
+        self._num_cells += width * (num_rows or 0)
         self._check_size(table)
 
     def _check_size(self, table: str) -> None:
@@ -116,7 +119,7 @@ class _Reader:
         query: Any = sqlalchemy.select(*(sqlalchemy.column(self._quoted(name)) for name in columns))
         query = query.select_from(sqlalchemy.table(self._quoted(table))).order_by(*order)
         cells: list[list[Any]] = [[] for _ in columns]
-        for rows in self._connection.execute(query.execution_options(yield_per=_CHUNK)).partitions():
+        for rows in self._connection.execute(query.execution_options(yield_per=_ROWS_AT_ONCE)).partitions():
             for own, values in zip(cells, zip(*rows, strict=True), strict=True):
                 own.extend(values)
                 self._num_bytes += sum(len(value) for value in values if isinstance(value, (str, *_BINARY)))
@@ -124,10 +127,10 @@ class _Reader:
         return pd.DataFrame(dict(zip(columns, map(_typed_column, cells), strict=True)))
 
 
-def table_of_frame(name: str, frame: pd.DataFrame) -> Table:
+def _table_of_frame(name: str, frame: pd.DataFrame) -> Table:
     """Return a database's table, in which every row is data: none is a title, a unit or a total."""
-    sheet = sheet_of_frame(name, frame)
-    sheet.lines -= 1
+    sheet = Sheet.of_frame(name, frame)
+    sheet.lines -= 1  # Messages count the rows, as no line holds the header.
     return Table(sheet, 0, list(range(1, len(sheet))), {column: place for place, column in enumerate(frame.columns)})
 
 
@@ -136,9 +139,13 @@ def _is_binary(column_type: Any) -> bool:
 
 
 def _joining_columns(name: str, structures: Mapping[str, Structure]) -> set[str]:
-    references = (reference for other in structures.values() for reference in other.references)
-    referred = {column for reference in references if reference.table == name for column in reference.referred}
-    return {*structures[name].key, *structures[name].referring, *referred}
+    """Return the columns of a table that are its key, that refer to a table, or that one refers to."""
+    columns = {*structures[name].key, *structures[name].referring}
+    for structure in structures.values():
+        for reference in structure.references:
+            if reference.table == name:
+                columns.update(reference.referred)
+    return columns
 
 
 def _read_tables(
@@ -149,7 +156,10 @@ def _read_tables(
     ignored = [found for table in ignore if (found := _find(table, reader.names))]
     structures = {table: Structure(reader.key(table), reader.references(table)) for table in names}
     columns = {}
-    for table in (table for table in names if table not in ignored):
+    # All tables are counted before any is read.
+    for table in names:
+        if table in ignored:
+            continue
         types = reader.types(table)
         joining = _joining_columns(table, structures)
         if binary := [column for column in types if _is_binary(types[column]) and column not in joining]:
@@ -158,7 +168,7 @@ def _read_tables(
         reader.count(table, len(columns[table]))
     frames = {table: reader.frame(table, own) for table, own in columns.items() if own}
     tables = {
-        table: LinkedTable(table, table_of_frame(table, frame), structures[table])
+        table: LinkedTable(table, _table_of_frame(table, frame), structures[table])
         for table, frame in frames.items()
         if len(frame)
     }
@@ -166,7 +176,7 @@ def _read_tables(
         raise InputError(f"{name} has no row to read.")
     account.append(f"{name}: read {counted(len(tables), 'table')}.")
     if empty := [table for table in columns if table not in tables]:
-        account.append(f"Left out the empty tables: {some(empty, 20)}.")
+        account.append(f"Left out the empty tables: {some(empty, MANY)}.")
     return tables, ignored
 
 

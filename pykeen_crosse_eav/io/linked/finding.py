@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from ...errors import InputError, unknown_name
-from ..account import some, spelling_key, without_zero_fraction
-from ..sheets import Sheet, Source, path_of
+from ..account import MANY, find_name, some, spelling_key, without_zero_fraction
+from ..paths import Source, path_of, stem_of
+from ..sheets import Sheet
 from ..tables import TOP, Table
-from .files import stem_of
 from .structure import Structure, column_label, key_text, row_label
 
 
@@ -19,30 +19,38 @@ def columns_of(name: str, structure: Structure, labels: Collection[str]) -> list
     return [*structure.key, *sorted(structure.referring), *own]
 
 
-def _spelt(name: str | None, names: Collection[str]) -> str | None:
-    alike = (other for other in names if name is not None and spelling_key(other) == spelling_key(name))
-    return name if name in names else next(alike, None)
+def _table_with_these_columns(sheet: Sheet, tables: Mapping[str, Mapping[str, Any]], labels: Collection[str]) -> str:
+    """Return the table most of whose columns are named at the top of a sheet. Of equals, one that has no others."""
+    top = {spelling_key(str(cell)) for row in range(min(TOP, len(sheet))) for cell in sheet.row(row)}
+    ranks = {}
+    for name, fields in tables.items():
+        columns = set(map(spelling_key, columns_of(name, Structure.from_data(fields), labels)))
+        ranks[name] = (len(columns & top), columns <= top)
+    best_rank = max(ranks.values())
+    best = [name for name, rank in ranks.items() if rank == best_rank]
+    num_named, _ = best_rank
+    if len(best) > 1 or not num_named:
+        raise InputError(f"It is unclear which table {sheet.name} is. Set name to one of {some(best, MANY)}.")
+    return best[0]
 
 
 def find_table(
     source: Source, sheet: Sheet, name: str | None, tables: Mapping[str, Mapping[str, Any]], labels: Collection[str]
-) -> tuple[str, Structure]:
-    """Return the table that is named, or that the worksheet or the file is called after, or that has these columns."""
+) -> str:
+    """Return the table that is named, or that the worksheet or the file is called after, or that has these columns.
+
+    :param tables: by name, the fields of each one's ``Structure``.
+    :param labels: those of the model's relations and texts.
+    """
+    if name is not None:
+        if (found := find_name(name, tables)) is None:
+            raise unknown_name("table", name, tables)
+        return found
     path = path_of(source)
-    found = _spelt(name, tables)
-    if name is not None and found is None:
-        raise unknown_name("table", name, tables)
-    found = found or _spelt(sheet.worksheet, tables) or _spelt(None if path is None else stem_of(path), tables)
-    if found is None:
-        top = {spelling_key(str(cell)) for row in range(min(TOP, len(sheet))) for cell in sheet.row(row)}
-        columns = {own: columns_of(own, Structure.from_data(data), labels) for own, data in tables.items()}
-        known = {own: set(map(spelling_key, names)) for own, names in columns.items()}
-        ranks = {own: (len(names & top), names <= top) for own, names in known.items()}
-        best = [own for own in tables if ranks[own] == max(ranks.values())]
-        if len(best) > 1 or not ranks[best[0]][0]:
-            raise InputError(f"It is unclear which table {sheet.name} is. Set name to one of {some(best, 20)}.")
-        found = best[0]
-    return found, Structure.from_data(tables[found])
+    for hint in (sheet.worksheet, None if path is None else stem_of(path)):
+        if hint is not None and (found := find_name(hint, tables)):
+            return found
+    return _table_with_these_columns(sheet, tables, labels)
 
 
 def as_found(structure: Structure, table: Table) -> Structure:
@@ -60,9 +68,12 @@ def row_labels(table: Table, key: Collection[str], entities: Collection[str]) ->
     """Return the label of each row that has a key. A key ``7.0`` is that of the entity ``7``."""
 
     def label_of(cells: tuple[str, ...]) -> str | None:
-        exact, whole = (
-            row_label(str(table.name), key_text(own)) for own in (cells, [*map(without_zero_fraction, cells)])
-        )
-        return None if not all(cells) else whole if whole in entities and exact not in entities else exact
+        if not all(cells):
+            return None
+        exact = row_label(str(table.name), key_text(cells))
+        whole = row_label(str(table.name), key_text(list(map(without_zero_fraction, cells))))
+        return whole if whole in entities and exact not in entities else exact
 
-    return list(map(label_of, zip(*map(table.texts, key), strict=True))) or [None] * len(table.body)
+    if not key:
+        return [None] * len(table.body)
+    return [label_of(cells) for cells in zip(*map(table.texts, key), strict=True)]

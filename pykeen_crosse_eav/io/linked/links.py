@@ -1,41 +1,40 @@
 """From the cells of a foreign key to the labels of the rows that they name, and back."""
 
-import collections
 import dataclasses
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from ..account import without_zero_fraction
-from ..changes import Fill
-from ..columns import ColumnReading, distinct_cells
-from ..keys import loose_key
+from ..account import loose_key, without_zero_fraction
+from ..columns import ColumnReading, distinct_cells, spread
+from ..fills.changes import Fill
+from ..merging import match_labels
 from ..tables import Table
 from .structure import Reference, key_cells, key_text, row_label
 
 
 def decide_reading(cells: Sequence[Any], keys: Collection[str], missing: Sequence[str] | None) -> ColumnReading:
     """Decide how a column is read whose cells name these keys. A key is neither split nor taken for a gap."""
-    distinct = distinct_cells(cells)[1]
-    reading = ColumnReading.decide(distinct, missing)
-    is_split = any(len(reading.values(cell)) > 1 and cell in keys for cell in distinct)
-    separators = "" if is_split else reading.separators
-    plain = ColumnReading(separators, [])
-    alike = collections.defaultdict(list)
-    strange = {value for cell in distinct for value in plain.values(cell)}.difference(keys)
-    for key in keys if strange else ():
-        alike[loose_key(key)].append(key)
-    spellings = {value: found[0] for value in sorted(strange) if len(found := alike.get(loose_key(value), [])) == 1}
-    # Any column may have whole numbers as 7.0, which is mended below. Only other spellings need to be kept.
-    spellings = {value: key for value, key in spellings.items() if key != without_zero_fraction(value)}
-    meant = sorted(filter(ColumnReading(missing=missing, numeric=reading.numeric).is_gap, keys))
-    is_whole = not any(key.endswith(".0") for key in keys)
-    return ColumnReading(separators, missing, reading.numeric, meant, "" if is_whole else None, spellings)
+    _, distinct = distinct_cells(cells)
+    usual = ColumnReading.decide(distinct, missing)
+    splits_a_key = any(len(usual.values(cell)) > 1 and cell in keys for cell in distinct)
+    separators = "" if splits_a_key else usual.separators
+
+    verbatim = ColumnReading(separators, missing=[])
+    strangers = {value for cell in distinct for value in verbatim.values(cell)}.difference(keys)
+    matches = match_labels(strangers, keys, loose_key)
+    # Any column may have whole numbers as 7.0, which whole_ending mends. Only other spellings need to be kept.
+    spellings = {value: key for value, key in matches.items() if key != without_zero_fraction(value)}
+    whole_ending = None if any(key.endswith(".0") for key in keys) else ""
+
+    gaps = ColumnReading(missing=missing, numeric=usual.numeric)
+    meant = sorted(filter(gaps.is_gap, keys))
+    return ColumnReading(separators, missing, usual.numeric, meant, whole_ending, spellings)
 
 
 def cell_values(table: Table, column: str, reading: ColumnReading) -> list[list[str]]:
     """Return the values in each cell of a column."""
     codes, distinct = distinct_cells(table.cells(table.columns[column]))
-    return list(map(list(map(reading.values, distinct)).__getitem__, codes.tolist()))
+    return spread([reading.values(cell) for cell in distinct], codes)
 
 
 def referred_rows(table: Table, reference: Reference, reading: ColumnReading) -> list[list[str]]:
@@ -63,6 +62,10 @@ def fills_of_cells(
 
     :param written: what has been filled into the cells of other foreign keys, by row and column. It gains these.
     """
+
+    def content_of(row: int, place: int) -> str:
+        return written.get((row, place)) or "".join(reading.values(table.cell(row, place)))
+
     texts = {key: text for text, key in (reference.keys or {}).items()}
     places = [table.columns[column] for column in reference.columns]
     found = []
@@ -72,8 +75,11 @@ def fills_of_cells(
         if reading.separators:  # A list takes several fills, and holds what it likes.
             found.append(dataclasses.replace(fill, label=parts[fill.column]))
             continue
-        held = {at: written.get((fill.row, at)) or "".join(reading.values(table.cell(fill.row, at))) for at in places}
-        if all(held[at] in ("", parts[at]) for at in places):
-            found += [dataclasses.replace(fill, column=at, label=parts[at]) for at in places if not held[at]]
-            written.update({(fill.row, at): parts[at] for at in places})
+        held = {place: content_of(fill.row, place) for place in places}
+        if any(held[place] not in ("", part) for place, part in parts.items()):
+            continue
+        for place, part in parts.items():
+            written[fill.row, place] = part
+            if not held[place]:
+                found.append(dataclasses.replace(fill, column=place, label=part))
     return found

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..account import without_zero_fraction
+from ..account import loose_key, without_zero_fraction
 from ..columns import ColumnReading, distinct_cells
-from ..keys import loose_key
 from ..names import is_amount_name, is_id_name, words_of
 from ..ranges import are_amounts
 from ..tables import Table
+from .structure import MAX_KEY_DIGITS, column_label
 
 #: Of a column's distinct values, this share must name rows if its name points at their table, and else this share.
 _MET_IF_NAMED = 0.5
@@ -42,10 +42,13 @@ def _stems(name: str) -> list[str]:
 
 def names_table(column: str, table: str) -> bool:
     """Tell whether a column is called after a table's rows, as ``billing_customer_id`` is after ``Customers``."""
-    own = [stem for stem in _stems(table) if stem not in set(map(_stem, _AFFIXES))]
-    stems = _stems(column)
-    is_joined = "".join(stems) in ("".join(own) + word for word in ("", "id", "kei", "cod"))  # As in customerid.
-    return bool(own) and (stems[-len(own) :] == own or is_joined)
+    affixes = set(map(_stem, _AFFIXES))
+    of_table = [stem for stem in _stems(table) if stem not in affixes]
+    if not of_table:
+        return False
+    of_column = _stems(column)
+    joined = ["".join(of_table) + _stem(ending) for ending in ("", "id", "key", "code")]  # As in customerid.
+    return of_column[-len(of_table) :] == of_table or "".join(of_column) in joined
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,8 +59,14 @@ class Column:
     table: Table
     name: str
 
+    @property
+    def label(self) -> str:
+        """Its name as ``Table.column``."""
+        return column_label(self.table_name, self.name)
+
     @functools.cached_property
     def texts(self) -> list[str]:
+        """Its cells."""
         return self.table.texts(self.name)
 
     @functools.cached_property
@@ -73,7 +82,7 @@ class Column:
     @functools.cached_property
     def values(self) -> set[str]:
         """The same for the items of its lists, without the marks of a gap."""
-        cells = distinct_cells(self.table.cells(self.table.columns[self.name]))[1]
+        _, cells = distinct_cells(self.table.cells(self.table.columns[self.name]))
         reading = ColumnReading.decide(cells)
         return {loose_key(value) for cell in cells for value in reading.values(cell)}
 
@@ -81,7 +90,9 @@ class Column:
     def numbers(self) -> np.ndarray | None:
         """Its sorted values, if all are whole numbers."""
         texts = [without_zero_fraction(value) for value in self.values]
-        is_whole = bool(texts) and all(text.removeprefix("-").isdecimal() and len(text) < 19 for text in texts)
+        is_whole = bool(texts) and all(
+            text.removeprefix("-").isdecimal() and len(text) <= MAX_KEY_DIGITS for text in texts
+        )
         return np.sort(np.array(list(map(int, texts)))) if is_whole else None
 
     @functools.cached_property
@@ -103,25 +114,25 @@ def is_named_after(column: Column, key: Column) -> bool:
     """Tell whether a column's name points at a key."""
     if column.table_name == key.table_name and not _OWN_KIND.isdisjoint(_stems(column.name) + words_of(column.name)):
         return not column.is_measured
-    stems = _stems(key.name)
-    has_its_name = bool(stems) and words_of(column.name)[-len(words_of(key.name)) :] == words_of(key.name)
-    return has_its_name or names_table(column.name, key.table_name)
+    key_words = words_of(key.name)
+    is_telling = bool(_stems(key.name))  # Unlike "id".
+    ends_with_its_name = is_telling and words_of(column.name)[-len(key_words) :] == key_words
+    return ends_with_its_name or names_table(column.name, key.table_name)
 
 
-def _is_beyond_chance(column: Column, key: Column) -> bool:
-    assert column.numbers is not None
-    assert key.numbers is not None
-    low = int(column.numbers[0])
-    high = int(column.numbers[-1])
-    density = int(np.count_nonzero((key.numbers >= low) & (key.numbers <= high))) / (high - low + 1)
-    return len(column.numbers) * math.log(max(density, _CHANCE)) < math.log(_CHANCE) and density < _MET_IF_NAMED
+def _is_beyond_chance(numbers: np.ndarray, keys: np.ndarray) -> bool:
+    """Tell whether keys are so sparse, where some sorted numbers lie, that these would not meet them by chance."""
+    low = int(numbers[0])
+    high = int(numbers[-1])
+    density = int(np.count_nonzero((keys >= low) & (keys <= high))) / (high - low + 1)
+    log_chance = len(numbers) * math.log(max(density, _CHANCE))
+    return log_chance < math.log(_CHANCE) and density < _MET_IF_NAMED
 
 
-def _spans(column: Column, key: Column) -> bool:
-    assert column.numbers is not None
-    assert key.numbers is not None
-    first, last = np.searchsorted(key.numbers, column.numbers[[0, -1]])
-    return len(column.numbers) >= _ENOUGH_IDS and last - first + 1 >= _SPAN * len(key.numbers)
+def _spans(numbers: np.ndarray, keys: np.ndarray) -> bool:
+    """Tell whether sorted numbers reach from about the first of the sorted keys to about the last."""
+    first, last = np.searchsorted(keys, numbers[[0, -1]])
+    return len(numbers) >= _ENOUGH_IDS and last - first + 1 >= _SPAN * len(keys)
 
 
 def _values_tell(column: Column, key: Column) -> bool:
@@ -131,7 +142,7 @@ def _values_tell(column: Column, key: Column) -> bool:
     if column.numbers is None or key.numbers is None:
         return column.numbers is None
     is_id = column.looks_like_reference and column.table_name != key.table_name
-    return _is_beyond_chance(column, key) or (is_id and _spans(column, key))
+    return _is_beyond_chance(column.numbers, key.numbers) or (is_id and _spans(column.numbers, key.numbers))
 
 
 def meeting(column: Column, keys: Sequence[Column]) -> list[Column]:
@@ -139,18 +150,22 @@ def meeting(column: Column, keys: Sequence[Column]) -> list[Column]:
     return [key for key in keys if key is not column and column.share_in(key) >= _MET]
 
 
+def _best_named(column: Column, candidates: Sequence[Column]) -> list[Column]:
+    """Return the best of the candidates that a column's name points at: first by its table's name, then by values."""
+    ranks = {}
+    for key in candidates:
+        if key is not column and is_named_after(column, key) and (share := column.share_in(key)) >= _MET_IF_NAMED:
+            ranks[key] = (names_table(column.name, key.table_name), share)
+    return [key for key, rank in ranks.items() if rank == max(ranks.values())]
+
+
 def likely_targets(column: Column, keys: Sequence[Column], others: Sequence[Column]) -> list[Column]:
     """Return the columns with the best claim to be what a column refers to. Several mean that it is unclear.
 
     :param keys: the keys of the tables.
-    :param others: their other unique columns, which count only if the column's name points at them.
+    :param others: their other unique columns, which count only if the column is called after their table.
     """
-    for pool in (keys, others):
-        named = [key for key in pool if key is not column and is_named_after(column, key)]
-        named = [key for key in named if pool is keys or key.table_name != column.table_name]
-        named = [key for key in named if pool is keys or names_table(column.name, key.table_name)]
-        ranks = {key: (names_table(column.name, key.table_name), column.share_in(key)) for key in named}
-        ranks = {key: rank for key, rank in ranks.items() if rank[1] >= _MET_IF_NAMED}
-        if ranks:
-            return [key for key in ranks if ranks[key] == max(ranks.values())]
-    return [key for key in meeting(column, keys) if _values_tell(column, key)]
+    in_other_tables = [other for other in others if other.table_name != column.table_name]
+    in_named_tables = [other for other in in_other_tables if names_table(column.name, other.table_name)]
+    named = _best_named(column, keys) or _best_named(column, in_named_tables)
+    return named or [key for key in meeting(column, keys) if _values_tell(column, key)]

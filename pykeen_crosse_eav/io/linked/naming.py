@@ -1,37 +1,53 @@
 """Find the tables and the columns that a user's options name, and leave out those that are to be ignored."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from ...errors import InputError, unknown_name
-from ..account import Account, some, spelling_key
+from ..account import MANY, Account, find_name, some, spelling_key
 from .structure import LinkedTable, Reference, column_label
 
 
+class NamedReference(NamedTuple):
+    """A reference that the user has named."""
+
+    table: str
+    column: str
+    #: The table, or the ``Table.column``, that it refers to. None leaves that to be found.
+    target: str | None
+
+
 def _labels(tables: Mapping[str, LinkedTable]) -> dict[str, tuple[str, str]]:
+    """Return the table and the column of each ``Table.column``."""
     labels: dict[str, tuple[str, str]] = {}
     for name, linked in tables.items():
         for column in linked.table.columns:
-            if labels.setdefault(column_label(name, column), (name, column)) != (name, column):
-                raise InputError(f"Two columns would be called {column_label(name, column)}. Leave out one's table.")
+            label = column_label(name, column)
+            if label in labels:
+                raise InputError(f"Two columns would be called {label}. Leave out one's table.")
+            labels[label] = (name, column)
     return labels
 
 
 def columns_named(names: Sequence[str], tables: Mapping[str, LinkedTable]) -> list[tuple[str, str]]:
     """Return the table and the column of each ``Table.column``, in whatever letter case."""
     labels = _labels(tables)
-    loosely = {spelling_key(label): found for label, found in labels.items()} | labels
+    columns = []
     for name in names:
-        if name not in labels and spelling_key(name) not in loosely:
+        if (label := find_name(name, labels)) is None:
             raise unknown_name("column", name, labels)
-    return [loosely.get(name) or loosely[spelling_key(name)] for name in names]
+        columns.append(labels[label])
+    return columns
 
 
-def references_named(names: Sequence[str], tables: Mapping[str, LinkedTable]) -> Iterator[tuple[str, str, str | None]]:
-    """Yield the table, the column and the target of each ``Table.column=Other``. The target may be left out."""
+def references_named(names: Sequence[str], tables: Mapping[str, LinkedTable]) -> Iterator[NamedReference]:
+    """Read each ``Table.column=Other``. The target may be left out."""
     labels = _labels(tables)
     for name in names:
-        column, _, target = (name, "", "") if name in labels or "=" not in name else name.rpartition("=")
-        yield (*columns_named([column.strip()], tables)[0], target.strip() or None)
+        has_target = "=" in name and name not in labels
+        label, _, target = name.rpartition("=") if has_target else (name, "", "")
+        [(table, column)] = columns_named([label.strip()], tables)
+        yield NamedReference(table, column, target.strip() or None)
 
 
 def set_keys(names: Sequence[str], tables: Mapping[str, LinkedTable]) -> None:
@@ -72,4 +88,4 @@ def drop_outside_references(tables: Mapping[str, LinkedTable], account: Account)
         outside += [f"{column_label(name, *own.columns)} ({own.table})" for own in references if not is_inside(own)]
         linked.structure.references = list(filter(is_inside, references))
     if outside:
-        account.append(f"Read as plain columns the foreign keys into tables that were not read: {some(outside, 20)}.")
+        account.append(f"Read as plain columns the foreign keys into tables that were not read: {some(outside, MANY)}.")

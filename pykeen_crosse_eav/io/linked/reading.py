@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from ...errors import InputError
 from ..account import Account, spelling_key
 from ..cells import TableFacts, TableOptions
-from ..sheets import Source
 from .connection import Database
 from .database import read_database
 from .facts import linked_facts
-from .files import read_files
+from .files import TableSource, read_files
 from .inference import complete_structures
 from .naming import columns_named, drop_outside_references, leave_out, references_named, set_keys
 from .structure import LinkedTable
@@ -18,6 +17,7 @@ from .structure import LinkedTable
 def _facts_of(
     tables: Mapping[str, LinkedTable], left_out: list[str], options: TableOptions, is_database: bool, account: Account
 ) -> TableFacts:
+    """Return the facts of tables that have been read. ``left_out`` names those that were ignored."""
     if not tables:
         raise InputError("No table is left to read.\n" + str(account))
     lists = None if options.lists is None else columns_named(options.lists, tables)
@@ -35,14 +35,12 @@ def _facts_of(
 def database_facts(database: Database, only: Sequence[str], options: TableOptions, account: Account) -> TableFacts:
     """Read all tables of a database, or ``only`` these."""
     tables, left_out = read_database(database, account, only, options.ignore)
-    return _facts_of(tables, left_out, options, True, account)
+    return _facts_of(tables, left_out, options, is_database=True, account=account)
 
 
-def files_facts(
-    sources: Mapping[str, tuple[Source, str | None]], options: TableOptions, account: Account
-) -> TableFacts:
-    """Read the sources and worksheets of several tables, by their names."""
+def files_facts(sources: Sequence[TableSource], options: TableOptions, account: Account) -> TableFacts:
+    """Read several files, worksheets or frames."""
     ignore = set(map(spelling_key, options.ignore))
-    wanted = {name: source for name, source in sources.items() if spelling_key(name) not in ignore}
-    tables = read_files(wanted, account, options.header, separator=options.separator, encoding=options.encoding)
-    return _facts_of(tables, [name for name in sources if name not in wanted], options, False, account)
+    left_out = [table.name for table in sources if spelling_key(table.name) in ignore]
+    tables = read_files([table for table in sources if table.name not in left_out], options, account)
+    return _facts_of(tables, left_out, options, is_database=False, account=account)

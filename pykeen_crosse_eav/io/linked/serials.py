@@ -5,16 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from .structure import MAX_KEY_DIGITS
+
 #: A key falls into a run of each of these lengths, and into another that starts half-way.
 _RUNS = (8, 32)
 #: A shorter table has too few runs to learn from.
 _MIN_ROWS = 100
-_MAX_DIGITS = 18
 
 
 def runs_of(keys: Sequence[str], entities: Sequence[str], relation: str) -> pd.DataFrame | None:
     """Return facts of text, such as ``16to23``, that name the runs around each key, if the keys are running numbers."""
-    if len(keys) < _MIN_ROWS or not all(key.isdecimal() and len(key) <= _MAX_DIGITS for key in keys):
+    if len(keys) < _MIN_ROWS or not all(key.isdecimal() and len(key) <= MAX_KEY_DIGITS for key in keys):
         return None
     numbers = np.array(list(map(int, keys)))
     if np.median(np.diff(np.sort(numbers))) != 1:

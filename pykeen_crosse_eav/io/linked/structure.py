@@ -7,11 +7,16 @@ from typing import Any, Self
 
 from ..tables import Table
 
+#: An int64 holds every key of so many digits.
+MAX_KEY_DIGITS = 18
+
 
 def key_text(cells: Sequence[str]) -> str:
     """Return the cells of a key as one text, with slashes between them. It is empty if any cell is."""
-    if len(cells) == 1 or not all(cells):
-        return cells[0] if all(cells) else ""
+    if not all(cells):
+        return ""
+    if len(cells) == 1:
+        return cells[0]
     return "/".join(cell.replace("%", "%25").replace("/", "%2F") for cell in cells)
 
 
@@ -22,9 +27,11 @@ def key_cells(text: str, width: int) -> list[str]:
 
 def key_texts(table: Table, columns: Sequence[str]) -> list[str]:
     """Return :func:`key_text` of these columns, for each row of the body."""
+    if not columns:
+        return [""] * len(table.body)
     if len(columns) == 1:
         return table.texts(columns[0])
-    return list(map(key_text, zip(*map(table.texts, columns), strict=True))) or [""] * len(table.body)
+    return [key_text(cells) for cells in zip(*map(table.texts, columns), strict=True)]
 
 
 def row_label(table: str, key: str) -> str:
@@ -77,3 +84,8 @@ class LinkedTable:
     name: str
     table: Table
     structure: Structure
+
+    @property
+    def data_columns(self) -> list[str]:
+        """Its columns, but for the mark that filling has left."""
+        return [name for name in self.table.columns if not self.table.is_mark(name)]

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow
 
-from ..errors import InputError
+from ...errors import InputError
+from ..frames import LIST_TYPES
+from ..tables import Table
 from .changes import Change, Mark
-from .fill_spelling import Value
-from .frames import LIST_TYPES
-from .tables import Table
+from .spelling import Value
 
 
 def _is_number(value: Any) -> bool:
@@ -48,17 +49,26 @@ def _like(value: Value, example: Any) -> Any:
 
 def _new_list(change: Change, old: Any, example: Any) -> Any:
     """Return a collection like the example, with the cell's own items if they stay."""
-    own = []
+    items = []
     if change.appends:
-        own = list(old) if isinstance(old, LIST_TYPES) else [old]
-    item = next(iter(example), "")
-    items = own + [_like(value, item) for value in change.values]
+        items = list(old) if isinstance(old, LIST_TYPES) else [old]
+    example_item = next(iter(example), "")
+    items += [_like(value, example_item) for value in change.values]
     if isinstance(example, np.ndarray):
         return np.array(items, dtype=object if example.dtype == object else None)
     return type(example)(items)
 
 
+def _example_of_type(dtype: Any) -> Any:
+    """Return a value that shows what an empty column of this type would hold, or None."""
+    if isinstance(dtype, pd.CategoricalDtype):
+        return next(iter(dtype.categories), None)
+    is_text = pd.api.types.is_string_dtype(dtype) and not pd.api.types.is_object_dtype(dtype)
+    return "" if is_text else None
+
+
 def _new_cell(change: Change, cells: Sequence[Any], first_row: int, dtype: Any) -> Any:
+    """Return a changed cell in the type of its column, whose cells start at the table's ``first_row``."""
     old = cells[change.row - first_row]
     example = None if change.example is None else cells[change.example - first_row]
     if isinstance(old, LIST_TYPES) and (len(old) or example is None):
@@ -70,11 +80,7 @@ def _new_cell(change: Change, cells: Sequence[Any], first_row: int, dtype: Any) 
         return change.text
     if value.row is not None:
         return example
-    if example is None and isinstance(dtype, pd.CategoricalDtype):
-        example = next(iter(dtype.categories), None)
-    elif example is None and pd.api.types.is_string_dtype(dtype) and not pd.api.types.is_object_dtype(dtype):
-        example = ""
-    return _like(value, example)
+    return _like(value, _example_of_type(dtype) if example is None else example)
 
 
 def _can_hold(dtype: Any, cell: Any) -> bool:
@@ -116,28 +122,30 @@ def fill_frame(frame: pd.DataFrame, table: Table, changes: Sequence[Change], mar
     for change in changes:
         by_column[change.column - first_column].append(change)
     filled = frame.copy()
-    for place, own in by_column.items():
+    for place, column_changes in by_column.items():
         column = frame.iloc[:, place]
         cells = column.tolist()
-        new_cells = [_new_cell(change, cells, first_row, column.dtype) for change in own]
-        filled.isetitem(place, _with_cells(column, [change.row - first_row for change in own], new_cells))
+        rows = [change.row - first_row for change in column_changes]
+        new_cells = [_new_cell(change, cells, first_row, column.dtype) for change in column_changes]
+        filled.isetitem(place, _with_cells(column, rows, new_cells))
     if mark.column is None:
         marks = [mark.cells.get(row, "") for row in range(first_row, len(table.sheet))]
         filled.insert(filled.shape[1], mark.name, marks, allow_duplicates=True)
         return filled
-    place = mark.column - first_column
+    mark_place = mark.column - first_column
     if mark.cells:
         rows = [row - first_row for row in mark.cells]
-        filled.isetitem(place, _with_cells(frame.iloc[:, place], rows, list(mark.cells.values())))
-    return filled.iloc[:, [*range(place), *range(place + 1, filled.shape[1]), place]]
+        filled.isetitem(mark_place, _with_cells(frame.iloc[:, mark_place], rows, list(mark.cells.values())))
+    others = [place for place in range(filled.shape[1]) if place != mark_place]
+    return filled.iloc[:, [*others, mark_place]]
 
 
 def frame_of_texts(table: Table, changes: Sequence[Change], mark: Mark) -> pd.DataFrame:
     """Return the rows of a table that came from text or from a workbook, with the changes and the mark."""
-    columns = {place: table.sheet.column(place, 0) for place in table.columns.values()}
+    columns = {place: table.sheet.column(place) for place in table.columns.values()}
     for change in changes:
         columns[change.column][change.row] = change.text
-    marks = np.full(len(table.sheet), "", dtype=object) if mark.column is None else table.sheet.column(mark.column, 0)
+    marks = np.full(len(table.sheet), "", dtype=object) if mark.column is None else table.sheet.column(mark.column)
     for row, text in mark.cells.items():
         marks[row] = text
     named = {name: columns[place] for name, place in table.columns.items() if place != mark.column}
@@ -146,21 +154,24 @@ def frame_of_texts(table: Table, changes: Sequence[Change], mark: Mark) -> pd.Da
     return pd.DataFrame({name: cells[body] for name, cells in named.items()})
 
 
-def fill_arrow(source: Any, table: Table, changes: Sequence[Change], mark: Mark, filled: pd.DataFrame) -> Any:
+def fill_arrow(
+    source: pyarrow.Table, table: Table, changes: Sequence[Change], mark: Mark, filled: pd.DataFrame
+) -> pyarrow.Table:
     """Return an Arrow table with the changed columns and the mark of a filled frame. Its schema stays."""
-    import pyarrow
-
-    names = {table.sheet.rows[0][column] for column in {change.column for change in changes}}
+    header = table.sheet.rows[0]
+    changed = {header[change.column] for change in changes}
     for place, field in enumerate(source.schema):
-        if field.name in names:
-            try:
-                cells = pyarrow.array(filled[field.name].tolist(), field.type, from_pandas=True)
-            except (pyarrow.ArrowException, OverflowError) as error:
-                raise InputError(
-                    f"{table.sheet.name}: the column {field.name!r} is of type {field.type}, which cannot hold the "
-                    f"values to fill in ({error}). Write the table as csv."
-                ) from error
-            source = source.set_column(place, field, cells)
+        if field.name not in changed:
+            continue
+        try:
+            cells = pyarrow.array(filled[field.name].tolist(), field.type, from_pandas=True)
+        except (pyarrow.ArrowException, OverflowError) as error:
+            raise InputError(
+                f"{table.sheet.name}: the column {field.name!r} is of type {field.type}, which cannot hold the "
+                f"values to fill in ({error}). Write the table as csv."
+            ) from error
+        source = source.set_column(place, field, cells)
     if mark.column is not None:
         source = source.drop_columns(mark.name)
-    return source.append_column(mark.name, pyarrow.array(filled.iloc[:, -1], pyarrow.string(), from_pandas=True))
+    marks = pyarrow.array(filled.iloc[:, -1], pyarrow.string(), from_pandas=True)
+    return source.append_column(mark.name, marks)

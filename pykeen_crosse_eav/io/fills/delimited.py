@@ -4,22 +4,24 @@ import collections
 import csv
 import functools
 import io
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 
-from ..errors import InputError
-from .changes import Change, Mark, top_row
-from .rendering import as_plain_text
-from .tables import Table
+from ...errors import InputError
+from ..formats.delimited import split_fence
+from ..rendering import as_plain_text
+from ..tables import Table
+from .changes import Change, Mark
 
 #: For each row, the new text of some of its cells.
-Edits = Mapping[int, Mapping[int, str]]
+type Edits = Mapping[int, Mapping[int, str]]
 
 
 def _mark_column(table: Table, mark: Mark) -> int:
     if mark.column is not None:
         return mark.column
-    return max(len(table.sheet.rows[top_row(table)]), max(table.columns.values()) + 1)
+    return max(len(table.sheet.rows[table.top_row]), table.last_column + 1)
 
 
 def _edits(table: Table, changes: Sequence[Change], mark: Mark) -> Edits:
@@ -41,19 +43,20 @@ def _quoted(text: str) -> str:
 
 
 class _Records:
-    """The rows of a table as they stand in its text."""
+    """The rows of a table as they stand in its text. A *field* is a cell as it is written there."""
 
     def __init__(self, text: str, table: Table) -> None:
         self._text = text
         self._table = table
         self._sheet = table.sheet
         self._separator = str(table.sheet.separator)
-        lines = io.StringIO(text, newline="").readlines()
+        _, _, self.after = split_fence(text)
+        lines = io.StringIO(text.removesuffix(self.after), newline="").readlines()
         starts = (table.sheet.lines - 1).tolist()
         if starts[-1] >= len(lines):
             raise self._changed()
-        self.preamble = "".join(lines[: starts[0]])
-        self.records = ["".join(lines[start:stop]) for start, stop in zip(starts, [*starts[1:], None], strict=True)]
+        self.before = "".join(lines[: starts[0]])
+        self.records = ["".join(lines[start:stop]) for start, stop in itertools.pairwise([*starts, len(lines)])]
         # Inside a cell of a TSV, a quotation mark is a plain character to every program.
         special = "" if self._separator == "\t" else re.escape(self._separator) + '"'
         self._needs_quotes = re.compile(rf'^[ "]|[\r\n{special}]').search
@@ -86,8 +89,9 @@ class _Records:
     @functools.cached_property
     def _knows_quotes(self) -> bool:
         """Whether quotation marks enclose cells. In most TSV they are part of them."""
-        starts_so = {cell for cell in self._sheet.cells if cell.startswith('"')} if self._separator == "\t" else ()
-        return all(_quoted(cell) in self._text for cell in starts_so)
+        if self._separator != "\t":
+            return True
+        return all(_quoted(cell) in self._text for cell in self._sheet.texts if cell.startswith('"'))
 
     def _look_for_quotes(self, row: int, column: int) -> bool:
         """Tell whether a cell is in quotation marks that it could do without."""
@@ -104,43 +108,45 @@ class _Records:
             text = _quoted(text)
         elif "\n" in text or "\r" in text:
             raise self._sheet.error(row, f"{text!r} has a line break, which ends a row. Write the table as csv.")
-        return old[: len(old) - len(bare)] + text
+        indent = old.removesuffix(bare)
+        return indent + text
 
     def with_fields(self, row: int, fields: list[str]) -> str:
         """Return a row that has other fields, and its own line end."""
         if self._separator == " ":  # Spaces in a row count as one, so an empty cell must be seen.
             fields = [field if field.strip(" ") else field + '""' for field in fields]
         record = self.records[row]
-        return self._separator.join(fields) + record[len(record.rstrip("\r\n")) :]
+        line_end = record.removeprefix(record.rstrip("\r\n"))
+        return self._separator.join(fields) + line_end
 
 
 def edit_text(text: str, table: Table, changes: Sequence[Change], mark: Mark) -> str:
     """Return the text that a table was read from, with the changes and the mark."""
     records = _Records(text, table)
     edits = _edits(table, changes, mark)
-    column = _mark_column(table, mark)
-    examples = {(change.row, change.column): change.example for change in changes}
-    last_name = (top_row(table), max(table.columns.values()))
+    mark_column = _mark_column(table, mark)
+    # A cell is quoted as the one that it is modelled on, or else as the last name in the header.
+    examples = {(own.row, own.column): (own.example, own.column) for own in changes if own.example is not None}
+    last_name = (table.top_row, table.last_column)
     written = list(records.records)
-    for row in range(top_row(table), len(table.sheet)):
+    for row in range(table.top_row, len(table.sheet)):
         fields = records.fields(row)
         cells = edits.get(row, {})
-        if mark.column is None and len(fields) >= column:  # A short row stays short, unless it is filled.
-            fields.insert(column, "")
-            cells = {column: "", **cells}
+        if mark.column is None and len(fields) >= mark_column:  # A short row stays short, unless it is filled.
+            fields.insert(mark_column, "")
+            cells = {mark_column: "", **cells}
         for place, cell in cells.items():
             fields += [""] * (place + 1 - len(fields))
-            example = examples.get((row, place))
-            fields[place] = records.field(row, fields[place], cell, last_name if example is None else (example, place))
+            fields[place] = records.field(row, fields[place], cell, examples.get((row, place), last_name))
         if cells:
             written[row] = records.with_fields(row, fields)
-    return records.preamble + "".join(written)
+    return "".join([records.before, *written, records.after])
 
 
 def convert_to_text(table: Table, changes: Sequence[Change], mark: Mark, separator: str, line_end: str) -> str:
     """Return any table as delimited text, with the changes and the mark."""
     edits = _edits(table, changes, mark)
-    width = max(_mark_column(table, mark) + 1, len(table.sheet.rows[top_row(table)]))
+    width = max(_mark_column(table, mark) + 1, len(table.sheet.rows[table.top_row]))
     # A workbook or a frame knows its text from formulas. In a text file, that was never ours to decide.
     plain = functools.cache(str if table.sheet.separator else as_plain_text)
     stream = io.StringIO(newline="")
@@ -150,7 +156,7 @@ def convert_to_text(table: Table, changes: Sequence[Change], mark: Mark, separat
         cells = [plain(cell if isinstance(cell, str) else "; ".join(cell)) for cell in row]
         while len(cells) > width and not cells[-1]:
             cells.pop()
-        if cells and place >= top_row(table):
+        if cells and place >= table.top_row:
             cells += [""] * (width - len(cells))
         for column, text in edits.get(place, {}).items():
             cells[column] = text

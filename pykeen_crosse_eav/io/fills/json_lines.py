@@ -4,13 +4,13 @@ import collections
 import contextlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pandas as pd
 
+from ..tables import Table
 from .changes import Change, Mark
-from .tables import Table
 
 _DECODER = json.JSONDecoder()
 #: What stands between the keys and the values of an object.
@@ -36,8 +36,39 @@ def with_json_types(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _skip(text: str, start: int) -> int:
+    """Return where the next key or value starts."""
     between = _BETWEEN.match(text, start)
     return between.end() if between else start
+
+
+def _members(record: str) -> Iterator[tuple[str, int, int]]:
+    """Yield each key of an object's text, and where its value starts and stops."""
+    start = _skip(record, len("{"))
+    while record[start] != "}":
+        key, end_of_key = _DECODER.raw_decode(record, start)
+        start = _skip(record, end_of_key)
+        _, stop = _DECODER.raw_decode(record, start)
+        yield key, start, stop
+        start = _skip(record, stop)
+
+
+def _edit_record(record: str, members: dict[str, Any], is_ascii: bool) -> str:
+    """Return an object's text with some members set. Those that it lacks come last."""
+
+    def printed(value: Any) -> str:
+        return json.dumps(value, ensure_ascii=is_ascii, default=lambda day: str(day.date()))
+
+    absent = dict(members)
+    pieces = []
+    copied = 0
+    stop = len("{")
+    for key, start, stop in _members(record):
+        if key in members:
+            pieces += [record[copied:start], printed(members[key])]
+            copied = stop
+            absent.pop(key, None)
+    added = [f", {printed(key)}: {printed(value)}" for key, value in absent.items()]
+    return "".join([*pieces, record[copied:stop], *added, record[stop:]])
 
 
 class JsonRecords:
@@ -55,27 +86,6 @@ class JsonRecords:
         #: The objects as rows, with their values as Python reads them.
         self.frame = pd.DataFrame(records, dtype=object)
 
-    def _edit(self, record: str, members: dict[str, Any], is_ascii: bool) -> str:
-        """Return an object's text with some members set. Those that it lacks come last."""
-        printed = {
-            key: json.dumps(value, ensure_ascii=is_ascii, default=lambda day: str(day.date()))
-            for key, value in members.items()
-        }
-        absent = dict(printed)
-        pieces = []
-        copied = 0
-        stop = 1
-        while record[start := _skip(record, stop)] != "}":
-            key, stop = _DECODER.raw_decode(record, start)
-            start = _skip(record, stop)
-            _, stop = _DECODER.raw_decode(record, start)
-            if key in printed:
-                pieces += [record[copied:start], printed[key]]
-                copied = stop
-                absent.pop(key, None)
-        added = [f", {json.dumps(key, ensure_ascii=is_ascii)}: {value}" for key, value in absent.items()]
-        return "".join([*pieces, record[copied:stop], *added, record[stop:]])
-
     def edited(self, table: Table, changes: Sequence[Change], mark: Mark, filled: pd.DataFrame) -> str:
         """Return the text with the changes, whose values are in ``filled``. Only a changed object gets the mark."""
         first_row = len(table.sheet) - len(filled)
@@ -91,6 +101,6 @@ class JsonRecords:
         for row in sorted(members):
             start, stop = self._spans[row - first_row]
             members[row][mark.name] = mark.cells[row]
-            pieces += [self._text[copied:start], self._edit(self._text[start:stop], members[row], is_ascii)]
+            pieces += [self._text[copied:start], _edit_record(self._text[start:stop], members[row], is_ascii)]
             copied = stop
         return "".join([*pieces, self._text[copied:]])

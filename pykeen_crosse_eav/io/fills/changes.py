@@ -2,11 +2,11 @@
 
 import collections
 import dataclasses
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from ..declaration import Declaration
-from .fill_spelling import ColumnSpelling, Value
-from .tables import Table
+from ...declaration import Declaration
+from ..tables import Table
+from .spelling import ColumnSpelling, Value
 
 #: The name of the column that tells what was filled in each row.
 MARK = "predicted"
@@ -63,26 +63,26 @@ class Mark:
     cells: dict[int, str]
 
 
-def top_row(table: Table) -> int:
-    """Return the first row under a table's titles: its header, or else its first row of data."""
-    return table.header if table.has_header else table.body[0]
+def _note(column: str, shown: str, fill: Fill) -> str:
+    """Return what the mark says of one fill, such as ``team: red (0.93)``."""
+    note = f"{column}: {shown} ({fill.probability:.2f})"
+    return f"{note} [{fill.why}]" if fill.why else note
 
 
-def _column_changes(table: Table, name: str, fills: Sequence[Fill], declaration: Declaration) -> Iterable[Change]:
+def _column_changes(table: Table, name: str, fills: Sequence[Fill], declaration: Declaration) -> Iterator[Change]:
     place = table.columns[name]
     by_row = collections.defaultdict(list)
     for fill in fills:
         by_row[fill.row].append(fill)
     spelling = ColumnSpelling(table, name, declaration)
     has_ranges = spelling.scale is not None and spelling.scale.cuts is not None
-    for row, own in by_row.items():
-        values = [spelling.spell(fill.label, fill.number) for fill in own]
-        appends = any(fill.appends for fill in own)
+    for row, cell_fills in by_row.items():
+        values = [spelling.spell(fill.label, fill.number) for fill in cell_fills]
+        appends = any(fill.appends for fill in cell_fills)
         text = spelling.longer_cell(table.cell(row, place), values) if appends else spelling.new_cell(values)
         notes = [
-            f"{name}: {fill.label if has_ranges else value.text} ({fill.probability:.2f})"
-            + (fill.why and f" [{fill.why}]")
-            for fill, value in zip(own, values, strict=True)
+            _note(name, fill.label if has_ranges else value.text, fill)
+            for fill, value in zip(cell_fills, values, strict=True)
         ]
         note = " ".join("; ".join(notes).split())  # A header may have several lines, and the mark has one.
         example = spelling.usual_row if values[0].row is None else values[0].row
@@ -95,11 +95,10 @@ def find_changes(table: Table, fills: Iterable[Fill], declaration: Declaration) 
     by_column = collections.defaultdict(list)
     for fill in fills:
         by_column[fill.column].append(fill)
-    return [
-        change
-        for place in sorted(by_column)
-        for change in _column_changes(table, names[place], by_column[place], declaration)
-    ]
+    changes: list[Change] = []
+    for place in sorted(by_column):
+        changes += _column_changes(table, names[place], by_column[place], declaration)
+    return changes
 
 
 def _name_mark(table: Table) -> str:
@@ -118,7 +117,9 @@ def mark_changes(table: Table, changes: Iterable[Change]) -> Mark:
     column = table.columns.get(name)
     cells: dict[int, str] = {}
     for change in changes:
-        before = cells.get(change.row) or ("" if column is None else str(table.cell(change.row, column)).strip())
+        before = cells.get(change.row)
+        if before is None and column is not None:
+            before = str(table.cell(change.row, column)).strip()
         cells[change.row] = f"{before}; {change.note}" if before else change.note
     header_rows = set()
     if column is None and table.has_header:

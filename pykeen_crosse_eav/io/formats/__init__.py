@@ -1,0 +1,1 @@
+"""Read a file of any format as a sheet. ``reading`` chooses among the others."""
