@@ -1,6 +1,7 @@
 """Find the fills for a user's table: from its cells to ids, and from the answers back to its cells."""
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import math
@@ -14,7 +15,8 @@ import torch
 from .answers.applicability import Verdict
 from .answers.bars import Bars
 from .answers.decisions import Decisions
-from .answers.rows import UNKNOWN, Column, DistinctRows, Filled, RowAnswerer, places_by_row
+from .answers.distinct_rows import UNKNOWN, Column, DistinctRows, places_by_row
+from .answers.rows import Filled, RowAnswerer
 from .answers.tally import Tally, account_of
 from .errors import InputError, require
 from .explain.parts import THIS_ROW
@@ -34,6 +36,9 @@ from .kernels.segments import Segments, offsets_of
 from .labels import Labels, Vocabulary
 from .reviewing import as_decided, fingerprints
 
+#: A note in the account names at most so many columns.
+_NAMED_COLUMNS = 20
+
 
 class Filling(NamedTuple):
     """A table as it was read, its fills, and what became of each column's blanks."""
@@ -48,17 +53,25 @@ class Filling(NamedTuple):
     rows: Rows
     offers: list[Fill]
 
+    def without_reasons(self) -> Filling:
+        """Take the reasons out of the fills, which would write them into the table."""
+        return self._replace(fills=[dataclasses.replace(fill, why="") if fill.why else fill for fill in self.fills])
+
 
 class Request(NamedTuple):
     """What to fill."""
 
-    #: The labels of the relations. None means the targets, or else all that the table has.
-    relations: Sequence[str] | None
+    #: The ids of the relations. None means the targets, or else all that the table has.
+    relations: Sequence[int] | None
     bars: Bars
-    #: Whether a list that holds something may gain values, and whether each fill gets its reason and its runner-up.
+    #: Whether a list that holds something may gain values.
     append: bool
+    #: Whether each fill gets its reason and its runner-up.
     why: bool
     decisions: Decisions
+
+
+# From cells to ids
 
 
 def _id_of(values: Vocabulary, label: str) -> int:
@@ -87,68 +100,138 @@ def _traits_now(rows: Rows, inherited: EntityTraits, labels: Labels) -> EntityTr
     is_absent = np.array([column not in rows.texts for column, _ in inherited.vocabulary], dtype=np.float32)
     words = (words + inherited.words.multiply(is_absent)).tocsr().sorted_indices()
     numbers = inherited.numbers.copy()
-    for name, own in rows.numbers.items():
-        numbers[:, inherited.relations == labels.relations.ids[name]] = own[:, None]
+    for name, of_cells in rows.numbers.items():
+        numbers[:, inherited.relations == labels.relations.ids[name]] = of_cells[:, None]
     return inherited._replace(words=words, numbers=numbers)
 
 
 def _distinct_rows(rows: Rows, labels: Labels, traits: EntityTraits) -> DistinctRows:
-    # Not loosely: a new entity may well have the name of another. Nor is a row the mere value that has its name.
+    # A key must match exactly, as a new entity may well be spelt like another. Nor is a row a mere value of its name.
     entities = np.array([labels.entities.ids.get(key, UNKNOWN) if key else UNKNOWN for key in rows.keys])
     entities[~labels.schema.is_linkable.numpy()[entities]] = UNKNOWN
-    relations = {name: labels.relations.ids[name] for name in rows.places}
-    columns = {r: _column(rows.values[name], labels.values_of(r)) for name, r in relations.items()}
+    columns = {}
+    for name in rows.places:
+        relation = labels.relations.ids[name]
+        columns[relation] = _column(rows.values[name], labels.values_of(relation))
     return DistinctRows(entities, columns, _traits_now(rows, traits.select(entities), labels))
 
 
-def _reasons(filled: Filled, labels: Labels) -> np.ndarray:
-    """Return the reason and the runner-up of each answer."""
-    answers = filled.answers
-    texts = np.full((len(answers.rows), 2), "", dtype=object)
-    for answerer, ids in filled.voices:
-        own = (ids[answers.rows] != UNKNOWN).nonzero()[:, 0]
-        graph = answerer.scorer.graph
-        newcomers = ids[ids >= labels.schema.num_entities].tolist()
-        names = dict.fromkeys(newcomers, THIS_ROW if graph.has_guests else "a new row")
-        briefs = Reasoner(answerer, labels, names).briefs(answers.triples[own], TAIL, True)
-        for place, (reason, other, probability) in zip(own.tolist(), briefs, strict=True):
-            is_named = other is not None and other < labels.schema.num_entities
-            texts[place] = reason, f"{labels.entities.labels[other]} ({probability:.2f})" if is_named else ""
-    return texts
-
-
-def _fills(filled: Filled, copies: np.ndarray, body: np.ndarray, place: int, labels: Labels, why: bool) -> list[Fill]:
-    """Return the fills of one column for the sheet's rows ``body``, which are these copies of the distinct rows."""
-    answers = filled.answers
-    places = places_by_row(answers.rows, len(filled.is_blank)).select(torch.from_numpy(copies))
-    answers = answers.take(places.items)
-    numbers = np.full(len(places.items), np.nan) if filled.numbers is None else filled.numbers[places.items.numpy()]
-    parts: tuple[list[Any], ...] = (
-        body[places.rows().numpy()].tolist(),
-        labels.entities.labels[answers.triples[:, TAIL].numpy()].tolist(),
-        answers.probabilities.tolist(),
-        (~filled.is_blank[answers.rows.numpy()]).tolist(),
-        [None if math.isnan(number) else number for number in numbers.tolist()],
-        *(_reasons(filled, labels)[places.items.numpy()].T.tolist() if why else ()),
-    )
-    return [Fill(row, place, *rest) for row, *rest in zip(*parts, strict=True)]
-
-
-def _tally(filled: Filled, unseen: int, copies: np.ndarray, is_closed: np.ndarray, outcomes: np.ndarray) -> Tally:
-    """``outcomes`` has the verdict on each row's fills: they were written, rejected, or else ``UNSURE``."""
-    is_blank = filled.is_blank[copies]
-    verdicts = np.where(is_closed, Verdict.CLOSED, filled.verdicts[copies])
-    verdicts = np.where((verdicts == Verdict.FILLED) | (outcomes == Verdict.FILLED), outcomes, verdicts)
-    return Tally(verdicts[is_blank], int(((outcomes == Verdict.FILLED) & ~is_blank).sum()), unseen)
-
-
-def _chosen_columns(rows: Rows, wanted: Collection[str] | None, targets: Collection[str] | None) -> list[str]:
-    if wanted is None and targets is not None:
-        own = [name for name in targets if name.startswith(rows.table.relation_of(""))]
-        wanted = [name for name in own if name in rows.places] or ([] if rows.structure.is_junction else own)
-    if absent := [name for name in wanted or () if name not in rows.places]:
+def _chosen_columns(rows: Rows, labels: Labels, relations: Sequence[int] | None) -> list[str]:
+    """Return the labels of the relations to fill, in the order of the table's columns."""
+    targets = labels.declaration.targets
+    if relations is not None:
+        wanted = [labels.relations.labels[relation] for relation in relations]
+    elif targets is None:
+        wanted = list(rows.places)
+    else:
+        of_table = [name for name in targets if name.startswith(rows.table.relation_of(""))]
+        wanted = [name for name in of_table if name in rows.places]
+        if not wanted and not rows.structure.is_junction:
+            wanted = of_table
+    if absent := [name for name in wanted if name not in rows.places]:
         raise InputError(f"{rows.table.sheet.name} has no column {some(map(repr, absent))} to fill. Add an empty one.")
-    return sorted((name for name in rows.places if wanted is None or name in wanted), key=rows.places.__getitem__)
+    return sorted(set(wanted), key=rows.places.__getitem__)
+
+
+# From answers to cells
+
+
+def _reasons(filled: Filled, labels: Labels) -> np.ndarray:
+    """Return the main reason for each answer."""
+    answers = filled.answers
+    reasons = np.full(len(answers.rows), "", dtype=object)
+    for answerer, ids in filled.respondents:
+        is_its_own = ids[answers.rows] != UNKNOWN
+        new_rows = ids[ids >= labels.schema.num_entities].tolist()
+        # No guest meets another, but a row that was folded in may be named in the reason for another.
+        names = dict.fromkeys(new_rows, THIS_ROW if answerer.graph.has_guests else "a new row")
+        reasons[is_its_own.numpy()] = Reasoner(answerer, labels, names).summaries(answers.triples[is_its_own], TAIL)
+    return reasons
+
+
+def _runners_up(filled: Filled, labels: Labels) -> np.ndarray:
+    """Return, for each answer, the likeliest value for its cell that is not written, with its probability."""
+    alternatives = filled.alternatives.likeliest_first()
+    rows, firsts = np.unique(alternatives.rows.numpy(), return_index=True)
+    best = alternatives.take(torch.from_numpy(firsts))
+    values = labels.entities.labels[best.triples[:, TAIL].numpy()]
+    by_row = np.full(len(filled.is_blank), "", dtype=object)
+    by_row[rows] = list(map("{} ({:.2f})".format, values, best.probabilities.tolist(), strict=True))
+    return by_row[filled.answers.rows.numpy()]
+
+
+@dataclasses.dataclass
+class _CellFiller:
+    """Turns the answers for a table's distinct rows into fills of its cells, one column after another."""
+
+    rows: Rows
+    distinct: DistinctRows
+    labels: Labels
+    request: Request
+    #: The ``(n, 2)`` rows and columns of the sheet's cells that cannot be written.
+    closed: np.ndarray
+    #: The fills by the model's labels, and the same as the cells spell them.
+    offers: list[Fill] = dataclasses.field(default_factory=list)
+    fills: list[Fill] = dataclasses.field(default_factory=list)
+    #: What foreign keys have written into cells, some of which several keys may share.
+    _written: dict[tuple[int, int], str] = dataclasses.field(default_factory=dict)
+
+    @functools.cached_property
+    def _body(self) -> np.ndarray:
+        """The sheet's row for each of the table's."""
+        return np.array(self.rows.table.body)
+
+    @functools.cached_property
+    def _row_names(self) -> list[str]:
+        """What a review knows each row by."""
+        return [digest or key or "" for digest, key in zip(fingerprints(self.rows), self.rows.keys, strict=True)]
+
+    def fill(self, name: str, filled: Filled, is_single: bool) -> Tally:
+        """Add the fills of one column, and return what became of its blanks."""
+        rows = self.rows
+        place = rows.places[name]
+        is_closed = np.isin(self._body, self.closed[self.closed[:, 1] == place, 0])
+        fills = self._fills_of(filled, place, ~is_closed)
+        rejected: set[int] = set()
+        if decisions := self.request.decisions:
+            closed = set(self._body[is_closed].tolist())
+            fills, rejected = as_decided(fills, rows, self._row_names, name, decisions, closed, is_single)
+        self.offers += fills
+        if name in rows.references:
+            fills = fills_of_cells(fills, rows.table, rows.references[name], rows.readings[name], self._written)
+        self.fills += fills
+
+        verdicts = np.where(is_closed, Verdict.CLOSED, filled.verdicts[self.distinct.copies])
+        is_answered = verdicts == Verdict.FILLED
+        is_written = np.isin(self._body, [fill.row for fill in fills])
+        verdicts[is_answered] = np.where(
+            np.isin(self._body[is_answered], list(rejected)), Verdict.REJECTED, Verdict.UNSURE
+        )
+        verdicts[is_written] = Verdict.FILLED
+        is_blank = filled.is_blank[self.distinct.copies]
+        num_unseen = self.distinct.count_unseen(self.labels.relations.ids[name])
+        return Tally(verdicts[is_blank], added=int((is_written & ~is_blank).sum()), unseen=num_unseen)
+
+    def _fills_of(self, filled: Filled, column: int, is_open: np.ndarray) -> list[Fill]:
+        """Give each flagged row of the table the answers of its distinct row."""
+        answers = filled.answers
+        count = len(answers.rows)
+        values = self.labels.entities.labels[answers.triples[:, TAIL].numpy()]
+        probabilities = answers.probabilities.tolist()
+        appends = (~filled.is_blank[answers.rows.numpy()]).tolist()
+        numbers: list[float | None] = [None] * count
+        if filled.numbers is not None:
+            numbers = [None if math.isnan(number) else number for number in filled.numbers.tolist()]
+        reasons = _reasons(filled, self.labels) if self.request.why else [""] * count
+        runners_up = _runners_up(filled, self.labels) if self.request.why else [""] * count
+        contents = list(zip(values, probabilities, appends, numbers, reasons, runners_up, strict=True))
+
+        copies = torch.from_numpy(self.distinct.copies[is_open])
+        places = places_by_row(answers.rows, len(self.distinct)).select(copies)
+        sheet_rows = self._body[is_open][places.rows().numpy()].tolist()
+        return [
+            Fill(row, column, *contents[place]) for row, place in zip(sheet_rows, places.items.tolist(), strict=True)
+        ]
 
 
 def find_fills(
@@ -168,40 +251,19 @@ def find_fills(
         stored_as, source = read_frame(database, str(source))
         reading["name"] = reading.get("name") or (stored_as if labels.declaration.tables else None)
     rows = read_rows(source, labels.declaration, labels.relations.ids, entities=labels.entities.ids, **reading)
-    chosen = _chosen_columns(rows, request.relations, labels.declaration.targets)
-    relations = {name: labels.relations.ids[name] for name in chosen}
+    relations = {name: labels.relations.ids[name] for name in _chosen_columns(rows, labels, request.relations)}
     if not relations:
         return Filling(rows.table, [], {}, Account([*rows.account, _nothing_to_fill(rows)]), source, rows, [])
-    distinct = _distinct_rows(rows, labels, answerer.answerer.scorer.graph.traits)
-    filled = answerer.fill(distinct, list(relations.values()), request.bars, request.append)
+    scorer = answerer.answerer.scorer
+    distinct = _distinct_rows(rows, labels, scorer.graph.traits)
+    columns = answerer.fill(distinct, list(relations.values()), request.bars, request.append)
     closed = closed_cells(source, rows.table, encoding=reading.get("encoding", "utf-8"))
-    closed_rows, closed_columns = np.array(list(closed), dtype=int).reshape(-1, 2).T
-    body = np.array(rows.table.body)
-    row_names = functools.cache(
-        lambda: [own or key or "" for own, key in zip(fingerprints(rows), rows.keys, strict=True)]
-    )
-    fills = []
-    offers = []
+    filler = _CellFiller(rows, distinct, labels, request, np.array(list(closed), dtype=int).reshape(-1, 2))
     tallies = {}
-    written: dict[tuple[int, int], str] = {}
     for name, relation in relations.items():
-        place = rows.places[name]
-        is_closed = np.isin(body, closed_rows[closed_columns == place])
-        own = _fills(filled[relation], distinct.copies[~is_closed], body[~is_closed], place, labels, request.why)
-        rejected: set[int] = set()
-        if request.decisions:
-            closed_here = set(body[is_closed].tolist())
-            is_single = answerer.answerer.scorer.is_single(relation)
-            own, rejected = as_decided(own, rows, row_names(), name, request.decisions, closed_here, is_single)
-        offers += own
-        if name in rows.references:
-            own = fills_of_cells(own, rows.table, rows.references[name], rows.readings[name], written)
-        fills += own
-        outcomes = np.where(np.isin(body, list(rejected)), Verdict.REJECTED, Verdict.UNSURE)
-        outcomes[np.isin(body, [fill.row for fill in own])] = Verdict.FILLED
-        tallies[name] = _tally(filled[relation], distinct.count_unseen(relation), distinct.copies, is_closed, outcomes)
+        tallies[name] = filler.fill(name, columns[relation], scorer.is_single(relation))
     account = Account([*rows.account, *account_of(tallies), *_notes(rows, distinct, labels, relations)])
-    return Filling(rows.table, fills, tallies, account, source, rows, offers)
+    return Filling(rows.table, filler.fills, tallies, account, source, rows, filler.offers)
 
 
 def _nothing_to_fill(rows: Rows) -> str:
@@ -221,9 +283,9 @@ def _notes(rows: Rows, distinct: DistinctRows, labels: Labels, filled: Collectio
         if name not in filled and (count := distinct.count_unseen(labels.relations.ids[name]))
     ]
     if unseen:
-        notes.append(f"Passed over values that training never saw in: {some(unseen, 20)}.")
-    beside = [table.key, *rows.structure.key, *rows.structure.referring, *map(table.column_of, rows.texts)]
-    used = {*rows.places.values(), *(table.columns[name] for name in beside if name is not None)}
-    if others := [name for name, place in table.columns.items() if place not in used and not table.is_mark(name)]:
-        notes.append(f"Left as they are the columns that the model did not learn: {some(others, 20)}.")
+        notes.append(f"Passed over values that training never saw in: {some(unseen, _NAMED_COLUMNS)}.")
+    keys_and_texts = [table.key, *rows.structure.key, *rows.structure.referring, *map(table.column_of, rows.texts)]
+    used = {*rows.places.values(), *(table.columns[name] for name in keys_and_texts if name is not None)}
+    if unused := [name for name, place in table.columns.items() if place not in used and not table.is_mark(name)]:
+        notes.append(f"Left as they are the columns that the model did not learn: {some(unused, _NAMED_COLUMNS)}.")
     return notes

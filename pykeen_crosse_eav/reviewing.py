@@ -15,14 +15,16 @@ from .answers.decisions import Decisions
 from .io.account import counted
 from .io.review_sheet import COLUMNS, write_review
 from .io.rows import Rows
-from .io.tables import Table
 from .io.writing import Fill
 from .labels import Labels
 
 #: A review lists at most so many doubts, those that are more likely wrong than right.
 MAX_DOUBTS = 2000
 _DOUBTED_BELOW = 0.5
+#: The reason for a fill that a review has accepted or typed.
 _SETTLED = "A review settled it."
+#: So many bytes keep the digests of a million rows apart.
+_DIGEST_SIZE = 7
 
 
 def fingerprints(rows: Rows) -> list[str]:
@@ -39,7 +41,8 @@ def fingerprints(rows: Rows) -> list[str]:
     for place in unnamed:
         cells = json.dumps([(name, texts[place]) for name, texts in columns.items() if texts[place]])
         seen[cells] += 1
-        digests[place] = "f" + hashlib.blake2b(f"{seen[cells]}{cells}".encode(), digest_size=7).hexdigest()
+        digest = hashlib.blake2b(f"{seen[cells]}{cells}".encode(), digest_size=_DIGEST_SIZE).hexdigest()
+        digests[place] = f"f{digest}"  # The letter keeps a spreadsheet from taking it for a number.
     return digests
 
 
@@ -60,24 +63,20 @@ def as_decided(
     :returns: the fills, and the sheet's rows that lost one.
     """
     rejected = set()
-    settled: dict[int, list[Fill]] = {}
-    for place, name in enumerate(names):
-        row = rows.table.body[place]
-        cell = rows.values[relation][place]
-        for own in decisions.by_cell.get((name, relation), ()):
-            if not own.is_right:
-                rejected.add((row, own.tail))
+    settled = []
+    for row, name, cell in zip(rows.table.body, names, rows.values[relation], strict=True):
+        for decision in decisions.by_cell.get((name, relation), ()):
+            if not decision.is_right:
+                rejected.add((row, decision.tail))
             elif not cell and row not in closed:
-                fill = Fill(row, rows.places[relation], own.tail, 1.0, number=own.number, why=_SETTLED)
-                settled.setdefault(row, []).append(fill)
-    decided = rejected | {(fill.row, fill.label) for own in settled.values() for fill in own}
-    kept = [fill for fill in fills if (fill.row, fill.label) not in decided and not (is_single and fill.row in settled)]
+                settled.append(
+                    Fill(row, rows.places[relation], decision.tail, 1.0, number=decision.number, why=_SETTLED)
+                )
+    decided = rejected | {(fill.row, fill.label) for fill in settled}
+    full_rows = {fill.row for fill in settled} if is_single else set()
+    kept = [fill for fill in fills if (fill.row, fill.label) not in decided and fill.row not in full_rows]
     lost = {fill.row for fill in fills if (fill.row, fill.label) in rejected}
-    return kept + [fill for own in settled.values() for fill in own], lost
-
-
-def _address(table: Table, row: int, column: int) -> str:
-    return f"{get_column_letter(column + 1)}{table.sheet.lines[row]}"
+    return kept + settled, lost
 
 
 @dataclasses.dataclass
@@ -104,35 +103,41 @@ class Reviewer:
         for head, relation, tail in true.itertuples(index=False):
             known[head].add((relation, tail))
         for place in np.flatnonzero(self.digests).tolist():
-            own = {(relation, tail) for relation, cells in rows.values.items() for tail in cells[place]}
-            heads[place] = heads[place] if own and own == known[heads[place]] else ""
+            values = {(relation, tail) for relation, cells in rows.values.items() for tail in cells[place]}
+            if not values or values != known[heads[place]]:
+                heads[place] = ""
         return heads
 
-    def _of_fills(self, fills: Sequence[Fill]) -> list[dict[str, object]]:
+    def _whereabouts(self, place: int, relation: str) -> dict[str, object]:
+        """Return the columns of the sheet that say which cell of the table is meant."""
         table = self.rows.table
-        relations = {place: name for name, place in self.rows.places.items()}
-        places = {row: place for place, row in enumerate(table.body)}
-        return [
-            {
+        address = f"{get_column_letter(self.rows.places[relation] + 1)}{table.sheet.lines[table.body[place]]}"
+        return {"cell": address, "row": self.heads[place], "column": relation, "fingerprint": self.digests[place]}
+
+    def _of_fills(self, fills: Sequence[Fill]) -> list[dict[str, object]]:
+        relations = {column: name for name, column in self.rows.places.items()}
+        places = {row: place for place, row in enumerate(self.rows.table.body)}
+        entries = []
+        for fill in fills:
+            if fill.why == _SETTLED:
+                continue
+            place = places[fill.row]
+            relation = relations[fill.column]
+            proposal = {
                 "kind": "fill",
-                "cell": _address(table, fill.row, fill.column),
-                "row": self.heads[places[fill.row]],
-                "column": relations[fill.column],
-                "now": "; ".join(self.rows.values[relations[fill.column]][places[fill.row]]),
+                "now": "; ".join(self.rows.values[relation][place]),
                 "value": fill.label,
                 "probability": fill.probability,
                 "runner-up": fill.runner_up,
                 "reason": fill.why,
-                "fingerprint": self.digests[places[fill.row]],
             }
-            for fill in fills
-            if fill.why != _SETTLED
-        ]
+            entries.append(self._whereabouts(place, relation) | proposal)
+        return entries
 
     def _of_doubts(self, doubts: pd.DataFrame) -> list[dict[str, object]]:
         """A doubt is listed where the table still has the doubted value."""
         places = {head: place for place, head in enumerate(self.heads)}
-        found = []
+        entries = []
         for doubt in doubts.to_dict("records"):
             place = places.get(doubt["head"])
             relation = doubt["relation"]
@@ -140,12 +145,16 @@ class Reviewer:
                 continue
             label = self.labels.tail_label(self.labels.relations.ids[relation], doubt["tail"])
             if label in self.rows.values[relation][place]:
-                cell = _address(self.rows.table, self.rows.table.body[place], self.rows.places[relation])
-                own = {"kind": "doubt", "cell": cell, "row": doubt["head"], "column": relation, "now": doubt["tail"]}
-                own |= {"value": doubt["instead"], "probability": 1 - doubt["probability"], "reason": doubt["why"]}
-                own["runner-up"] = f"{doubt['tail']} ({doubt['probability']:.2f})"
-                found.append(own | {"fingerprint": self.digests[place]})
-        return found
+                proposal = {
+                    "kind": "doubt",
+                    "now": doubt["tail"],
+                    "value": doubt["instead"],
+                    "probability": 1 - doubt["probability"],
+                    "runner-up": f"{doubt['tail']} ({doubt['probability']:.2f})",
+                    "reason": doubt["why"],
+                }
+                entries.append(self._whereabouts(place, relation) | proposal)
+        return entries
 
     def write(self, fills: Sequence[Fill], doubts: pd.DataFrame, path: pathlib.Path) -> str:
         """Write a row for each fill and each doubt, the least sure first. Return a line for the account."""

@@ -1,20 +1,20 @@
 """How far a predictor can be trusted with each column: its gaps, its precision, what drives it, and some fills."""
 
-import collections
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .answers.answerer import Answers, tail_queries
 from .answers.applicability import Verdict
 from .answers.bars import Bars
-from .answers.completion import Answers
 from .graph.queries import HEAD, RELATION, TAIL
 from .predictor import Predictor
 from .ranking.assembly import are_among
 from .ranking.sample import some_of
 
+#: The report counts the gaps that can be filled at each of these.
 PRECISIONS = (0.8, 0.9, 0.95)
 #: All columns together score at most so many gaps, and as many test cells, and explain so many answers.
 _MAX_GAPS = 60_000
@@ -52,8 +52,7 @@ class Trust(NamedTuple):
 
 
 def _best(predictor: Predictor, heads: Tensor, relation: int) -> Answers:
-    queries = torch.stack([heads, torch.full_like(heads, relation), torch.zeros_like(heads)], dim=1)
-    return predictor.answerer.best(queries, TAIL, 1, None, False)
+    return predictor.answerer.best(tail_queries(heads, relation), TAIL, 1)
 
 
 def _gaps(predictor: Predictor, relation: int) -> Tensor:
@@ -63,6 +62,7 @@ def _gaps(predictor: Predictor, relation: int) -> Tensor:
 
 
 def _fillable(predictor: Predictor, relation: int, probabilities: Tensor, count: int) -> list[int | None]:
+    """Scale the fills of a sample, which have these probabilities, up to so many gaps."""
     if predictor.calibration.records is None:
         return [None] * len(PRECISIONS)
     bars = [Bars(predictor.calibration, None, precision).of(relation) for precision in PRECISIONS]
@@ -74,22 +74,28 @@ def _fillable(predictor: Predictor, relation: int, probabilities: Tensor, count:
 
 
 def _drivers(predictor: Predictor, triples: Tensor) -> list[tuple[str, float]]:
-    weights: collections.Counter[str] = collections.Counter()
-    for _, reasoned, _ in predictor.reasoner.reasons(triples, TAIL, with_runner_up=False):
-        weights.update({part.about: part.weight for part in reasoned.causes.shown(max_against=0)})  # type: ignore[misc]
-    shares = [(about, weight / weights.total()) for about, weight in weights.most_common(_SHOWN)]
+    """Return what most speaks for ``(n, 3)`` answers, each with its share of the weights."""
+    weights: dict[str, float] = {}
+    for _, reasoned in predictor.reasoner.reasons(triples, TAIL):
+        for part in reasoned.causes.shown(max_against=0):
+            weights[part.about] = weights.get(part.about, 0.0) + part.weight
+    total = sum(weights.values())
+    if not total:  # An only candidate has a part, but no weight.
+        return []
+    shares = [(about, weights[about] / total) for about in sorted(weights, key=lambda about: -weights[about])[:_SHOWN]]
     return [(about, share) for about, share in shares if share >= _LEAST_SHARE]
 
 
 def _examples(predictor: Predictor, fills: Answers) -> list[Example]:
     """Take fills from the surest to the median one."""
     fills = fills.likeliest_first()
-    fills = fills.take(torch.linspace(0, len(fills.rows) // 2, min(_SHOWN, len(fills.rows))).long().unique())
+    count = len(fills.rows)
+    fills = fills.take(torch.linspace(0, count // 2, min(_SHOWN, count)).long().unique())
     facts = map(predictor.labels.named, predictor.labels.facts(fills.triples))
-    briefs = predictor.reasoner.briefs(fills.triples, TAIL)
+    reasons = predictor.reasoner.summaries(fills.triples, TAIL)
     return [
-        Example(fact.head, fact.tail, probability, brief.reason)
-        for fact, probability, brief in zip(facts, fills.probabilities.tolist(), briefs, strict=True)
+        Example(fact.head, fact.tail, probability, reason)
+        for fact, probability, reason in zip(facts, fills.probabilities.tolist(), reasons, strict=True)
     ]
 
 
@@ -107,7 +113,8 @@ def trust_by_column(predictor: Predictor, tested: Tensor, held_out: Tensor) -> d
     for relation in relations:
         gaps = _gaps(predictor, relation)
         fills = _best(predictor, some_of(gaps, limit), relation)
-        tests = _best(predictor, some_of(tested[tested[:, RELATION] == relation, HEAD].unique(), limit), relation)
+        tested_heads = tested[tested[:, RELATION] == relation, HEAD].unique()
+        tests = _best(predictor, some_of(tested_heads, limit), relation)
         has_tests = len(tests.rows) > 0
         columns[predictor.labels.relations.labels[relation]] = Trust(
             gaps=len(gaps),

@@ -127,6 +127,13 @@ def test_neither_order_nor_other_rows_change_a_fill(keyed, seed):
     assert found(keyed, some) == pytest.approx({k: v for k, v in expected.items() if k[0] in some.index}, abs=1e-5)
 
 
+def test_the_runner_up_of_a_list_is_the_best_value_that_is_not_written(keyed):
+    fills = keyed.find_fills(rows_of(["new", "Rome", "Italy", None]), why=True).fills
+    assert {fill.label for fill in fills} == {"pasta", "pizza", "gelato"}
+    everything = keyed.find_fills(rows_of(["new", "Rome", "Italy", None]), 0).fills
+    assert {fill.runner_up for fill in fills} == {f"{everything[3].label} ({everything[3].probability:.2f})"}
+
+
 def test_filling_leaves_the_predictor_as_it_was(keyed):
     before = keyed.complete(0)
     keyed.fill_table(towns().assign(id=None))

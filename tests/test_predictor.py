@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import QUIET, all_facts, dataset_of, labelled
+from helpers import QUIET, all_facts, dataset_of, labelled, scramble, toy
+from pykeen.models import DistMult, RotatE, TransR
 from pykeen.pipeline import pipeline
 
 import pykeen_crosse_eav as eav
+from pykeen_crosse_eav.answers import completion
 from pykeen_crosse_eav.datasets.factories import EAVDataset
 from pykeen_crosse_eav.declaration import Declaration
 from pykeen_crosse_eav.errors import InputError, unknown_name
@@ -62,6 +64,78 @@ def test_many_queries_and_candidates(predictor, people):
     assert chosen.to_dict() == pytest.approx(everything[["pilot", "nurse"]].to_dict())
     assert everything.sum() == pytest.approx(1, abs=1e-4)
     assert list(predictor.predict([], "hobby").columns) == COLUMNS
+
+
+@pytest.mark.parametrize("model", [eav.KGEEAV, eav.FastCrossE, DistMult, "with evidence"])
+def test_chosen_relations_score_as_among_all_with_inverse_triples(model):
+    links = [f"p{i} {name} p{(i + step) % 30}" for step, name in enumerate("abcd", 1) for i in range(30)]
+    facts = links + [f"p{i} age v{i % 2}" for i in range(30)]
+    dataset = dataset_of(
+        [fact for fact in facts if fact not in links[::5]], links[::5], attributes=["age"], inverses=True
+    )
+    if model == "with evidence":
+        predictor = eav.fit(dataset, epochs=1, evidence=["paths"], **QUIET)
+    else:
+        predictor = eav.Predictor(scramble(model(triples_factory=dataset.training, random_seed=0)), dataset.training)
+    assert predictor.model.use_inverse_triples
+    everything = predictor.predict("p0", tail="p9").set_index("relation")
+    chosen = predictor.predict("p0", tail="p9", candidates=["d", "b"]).set_index("relation")
+    assert sorted(chosen.index) == ["b", "d"]
+    pd.testing.assert_frame_equal(chosen, everything.loc[chosen.index])
+    pair = torch.tensor([[dataset.entity_to_id["p0"], dataset.entity_to_id["p9"]]])
+    stored_directions = [2 * dataset.relation_to_id[name] for name in chosen.index]
+    assert chosen["score"].tolist() == pytest.approx(predictor.model.predict_r(pair)[0, stored_directions].tolist())
+
+
+def test_vectors_are_the_rows_that_training_moves():
+    dataset = toy(inverses=True)
+    model = eav.KGEEAV(triples_factory=dataset.training, embedding_dim=4, value_dim=3, random_seed=0)
+    kinds = ("entity", "relation", "value")
+    before = {kind: eav.Predictor(model, dataset.training).vectors(kind) for kind in kinds}
+    result = pipeline(dataset=dataset, model=model, training_loop="EAV", epochs=2, random_seed=0, **QUIET)
+    after = {kind: eav.Predictor(result.model, result.training).vectors(kind) for kind in kinds}
+    assert list(after["entity"].index) == ["ada", "ben", "cy", "dee", "lyon", "oslo"]
+    assert list(after["relation"].index) == ["knows", "lives"]
+    assert list(after["value"].index) == ["en", "fr", "lyon", "no", "oslo"]
+    assert [after[kind].shape[1] for kind in kinds] == [4, 4, 3]
+    assert all((before[kind] != after[kind]).any(axis=1).all() for kind in kinds)
+    assert after["value"].loc["no"].tolist() == model.attribute_space.values.weight[3].tolist()
+    lives = 2 * dataset.relation_to_id["lives"]
+    assert after["relation"].loc["lives"].tolist() == model.relation_representations[0]()[lives].tolist()
+
+
+@pytest.mark.parametrize(("model", "widths"), [(DistMult, (4, 4)), (RotatE, (8, 8)), (TransR, (4, 30 + 4 * 30))])
+def test_a_stock_model_gives_the_vectors_of_attributes_and_values_too(model, widths):
+    training = toy().training
+    model = model(triples_factory=training, embedding_dim=4, random_seed=0)
+    predictor = eav.Predictor(model, training)
+    assert predictor.vectors("entity").shape == (6, widths[0])
+    assert predictor.vectors("relation").shape == (4, widths[1])
+    french = model.entity_representations[0]()[training.entity_to_id["fr"]]
+    numbers = torch.view_as_real(french).flatten() if french.is_complex() else french
+    assert predictor.vectors("value").loc["fr"].tolist() == numbers.tolist()
+    with pytest.raises(InputError, match=r"Unknown kind 'entities'.*'entity'"):
+        predictor.vectors("entities")
+
+
+def test_a_new_entity_has_a_vector_only_if_a_fact_ties_it_to_a_known_one(predictor, people):
+    head = some_fact(people.training, "married_to")[0]
+    extended = predictor.with_facts([("Zoe", "married_to", head), ("Ann", "married_to", "Bob")])
+    assert set(extended.vectors().index) - set(predictor.vectors().index) == {"Zoe"}
+
+
+def test_a_large_relation_is_passed_over_only_if_a_sample_shows_no_promise(predictor, monkeypatch):
+    everything = predictor.complete(0.02, quiet=True)
+    monkeypatch.setattr(completion, "_MANY_SCORES", 0)
+    monkeypatch.setattr(completion, "_SAMPLE_SIZE", 20)
+    assert predictor.complete(0.02, quiet=True).equals(everything)
+    monkeypatch.setattr(completion, "_PROMISING_SHARE", 1000)
+    sampled = predictor.complete(0.02, quiet=True)
+    assert len(sampled) < len(everything)
+    assert sampled.attrs["blanks"]["language"]["unasked"] > 100
+    assert "Name the relation" in sampled.attrs["account"]
+    named = predictor.complete(0.02, relations="language", quiet=True)
+    assert facts_of(named) == facts_of(everything.query("relation == 'language'"))
 
 
 def test_mistakes_are_named(predictor, people):

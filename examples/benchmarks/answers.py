@@ -51,7 +51,7 @@ def times() -> Rows:
     trained("FB24k")
     queries = load("FB24k").testing.triples[::40].tolist()
     yield from apart(_predictor_times, queries)
-    (head, relation, tail) = queries[0]
+    head, relation, tail = queries[0]
     model = model_folder("FB24k")
     for arguments in (
         ["--help"],

@@ -1,4 +1,4 @@
-"""From final scores to answers, by id: the best ones, gaps, doubts and new entities."""
+"""From final scores to answers, by id: the best ones, the fills of gaps, and doubts."""
 
 # This loads the entry points, which must not meet a module of ours that is half imported.
 import pykeen.datasets  # noqa: F401

@@ -11,7 +11,7 @@ from ..graph.graph import Graph
 from ..graph.paths import SMOOTHING
 from ..kernels.segments import Segments
 
-#: Who asks for lists to grow is taken to miss this share of their values, which is what is held out by default.
+#: Lists that are asked to grow are taken to miss this share of their values, which is what is held out by default.
 _MISSING_SHARE = 0.2
 
 

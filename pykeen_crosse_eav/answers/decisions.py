@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 from torch import Tensor
 
-from ..labels import Labels
+from ..labels import Fact, Labels
 
 
 class Decision(NamedTuple):
@@ -28,13 +28,19 @@ class Decision(NamedTuple):
         """What a table's row is known by."""
         return self.fingerprint or self.head
 
+    @property
+    def fact(self) -> Fact:
+        """The fact that is decided on. Its head is empty if the model has no entity for the row."""
+        return Fact(self.head, self.relation, self.tail)
+
 
 class Decisions:
     """Some decisions. Of two on the same value in the same cell, the later holds."""
 
     def __init__(self, decisions: Iterable[Iterable[object]] = ()) -> None:
         made = (Decision._make(fields) for fields in decisions)
-        self.all = list({(own.row, own.relation, own.tail): own for own in made}.values())
+        latest = {(decision.row, decision.relation, decision.tail): decision for decision in made}
+        self.all = list(latest.values())
 
     def __len__(self) -> int:
         return len(self.all)
@@ -44,16 +50,16 @@ class Decisions:
         if not self.all:
             return self
         lost = set(before.facts(retracted))
-        gone = {own.head for own in self.all if own.head in before.entities.ids and own.head not in after.entities.ids}
-        return Decisions(
-            own for own in self.all if own.head not in gone and (own.head, own.relation, own.tail) not in lost
-        )
+        heads = {decision.head for decision in self.all}
+        gone = {head for head in heads if head in before.entities.ids and head not in after.entities.ids}
+        return Decisions(decision for decision in self.all if decision.head not in gone and decision.fact not in lost)
 
     def open_doubts(self, doubts: pd.DataFrame, labels: Labels) -> pd.DataFrame:
         """Drop the doubts of facts that were found right."""
         if not (settled := self.facts(are_right=True)):
             return doubts
-        tails = map(labels.tail_label, map(labels.relations.id_of, doubts["relation"]), doubts["tail"], strict=True)
+        relations = map(labels.relations.id_of, doubts["relation"])
+        tails = map(labels.tail_label, relations, doubts["tail"], strict=True)
         is_open = [fact not in settled for fact in zip(doubts["head"], doubts["relation"], tails, strict=True)]
         return doubts.loc[is_open].reset_index(drop=True)
 
@@ -65,6 +71,6 @@ class Decisions:
             cells[decision.row, decision.relation].append(decision)
         return dict(cells)
 
-    def facts(self, are_right: bool) -> set[tuple[str, str, str]]:
+    def facts(self, are_right: bool) -> set[Fact]:
         """Return the facts about entities that were found right, or wrong."""
-        return {(own.head, own.relation, own.tail) for own in self.all if own.head and own.is_right == are_right}
+        return {decision.fact for decision in self.all if decision.head and decision.is_right == are_right}

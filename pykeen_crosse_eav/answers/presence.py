@@ -65,7 +65,7 @@ class _Counts(NamedTuple):
 
 
 def _log_likelihood(present: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Return that of so many rows under their own rate of presence."""
+    """Return the log-likelihood of groups of so many rows, each under its own rate of presence."""
     blank = rows - present
     return scipy.special.xlogy(present, present) + scipy.special.xlogy(blank, blank) - scipy.special.xlogy(rows, rows)
 
@@ -92,14 +92,17 @@ class Learner:
 
     def _grow(self, rows: np.ndarray, counts: _Counts, depth: int) -> Tree:
         branches: list[tuple[np.ndarray, Tree]] = []
-        while depth and len(branches) < _MAX_SPLITS and len(chosen := self._split(rows, counts)):
+        while depth and len(branches) < _MAX_SPLITS:
+            chosen = self._split(rows, counts)
+            if not len(chosen):
+                break
             taken = self.traits.have_any(rows, chosen)
             if taken.all():
                 break
-            own = self._count(rows[taken])
-            branches.append((chosen, self._grow(rows[taken], own, depth - 1)))
+            of_branch = self._count(rows[taken])
+            branches.append((chosen, self._grow(rows[taken], of_branch, depth - 1)))
             rows = rows[~taken]
-            counts = _Counts(counts.rows - own.rows, counts.present - own.present)
+            counts = _Counts(counts.rows - of_branch.rows, counts.present - of_branch.present)
         return Tree(branches, float(self.is_present[rows].mean()) if len(rows) else 0.0)
 
     def _split(self, rows: np.ndarray, counts: _Counts) -> np.ndarray:
@@ -118,8 +121,11 @@ class Learner:
         gains = _log_likelihood(present, size) + _log_likelihood(present_among - present, among - size)
         gains -= _log_likelihood(present_among, among)
         # A row that lacks what most rows have has a gap there, which is no reason to leave it another.
-        gains[is_role & (2 * size > among) & (present * among > present_among * size)] = 0
+        is_of_most = 2 * size > among
+        raises_presence = present * among > present_among * size
+        gains[is_role & is_of_most & raises_presence] = 0
         if gains.max() > np.log(len(traits) / _FALSE_SPLITS):
             return traits[gains.argmax(), None]
-        chances = np.where(present == 0, (1 - present_among / among) ** size, 1.0)
-        return traits[scipy.stats.false_discovery_control(chances) < _FALSE_TRAITS]
+        # How likely it is by chance that none of a trait's rows has the column.
+        p_values = np.where(present == 0, (1 - present_among / among) ** size, 1.0)
+        return traits[scipy.stats.false_discovery_control(p_values) < _FALSE_TRAITS]

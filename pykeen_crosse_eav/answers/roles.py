@@ -18,8 +18,10 @@ def role_matrix(edges: Tensor, count: int, num_relations: int) -> scipy.sparse.c
 
 
 def _likeness(roles: scipy.sparse.csr_array, role: int, shares: np.ndarray) -> np.ndarray:
+    """Return for each entity the mean of the shares of its roles, but for one role."""
     is_other = np.arange(len(shares)) != role
-    return roles @ (shares * is_other) / np.maximum(roles @ is_other, 1)
+    num_other_roles = roles @ is_other
+    return roles @ (shares * is_other) / np.maximum(num_other_roles, 1)
 
 
 class Kind(NamedTuple):
@@ -52,7 +54,9 @@ class Roles:
 
     def kind_of(self, relation: int) -> Kind:
         """Describe the heads of a relation by their other roles."""
-        roles = self.matrix[self.holders_of(relation)]
-        shares = roles.sum(axis=0) / np.maximum(np.diff(self._by_role.indptr), 1)
-        usual = np.median(_likeness(roles, 2 * relation, shares)) if roles.shape[0] else 0.0
-        return Kind(2 * relation, shares, _OF_USUAL * float(usual))
+        head_role = 2 * relation
+        of_heads = self.matrix[self.holders_of(relation)]
+        num_players = np.diff(self._by_role.indptr)
+        shares = of_heads.sum(axis=0) / np.maximum(num_players, 1)
+        usual = np.median(_likeness(of_heads, head_role, shares)) if of_heads.shape[0] else 0.0
+        return Kind(head_role, shares, _OF_USUAL * float(usual))

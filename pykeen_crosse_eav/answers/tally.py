@@ -7,6 +7,7 @@ import numpy as np
 from ..io.account import Account, counted
 from .applicability import Verdict
 
+#: Why a blank is left.
 REASONS = {
     Verdict.UNSURE: "no value is probable enough",
     Verdict.NOT_APPLICABLE: "it does not apply, as others like them hardly ever have it",
@@ -29,15 +30,27 @@ class Tally:
     #: How many cells gained a value though they were no blanks, and how many hold a value that was never seen.
     added: int = 0
     unseen: int = 0
+    #: How many entities were not asked, as a sample of them showed no promise.
+    unasked: int = 0
+
+    @property
+    def _counts(self) -> np.ndarray:
+        return np.bincount(self.verdicts, minlength=len(Verdict))
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether there is nothing to say of the column."""
+        return not (len(self.verdicts) or self.added or self.unseen or self.unasked)
 
     def as_data(self) -> dict[str, int]:
         """Return the counts by name."""
-        counts = np.bincount(self.verdicts, minlength=len(Verdict))
+        counts = self._counts
         by_verdict = {verdict.name.lower(): int(counts[verdict]) for verdict in Verdict}
-        return {"blanks": len(self.verdicts), **by_verdict, "added": self.added, "unseen": self.unseen}
+        others = {"added": self.added, "unseen": self.unseen, "unasked": self.unasked}
+        return {"blanks": len(self.verdicts), **by_verdict, **others}
 
     def __str__(self) -> str:
-        counts = np.bincount(self.verdicts, minlength=len(Verdict))
+        counts = self._counts
         filled = f"filled {counts[Verdict.FILLED]:,} of {counted(len(self.verdicts), 'blank')}."
         sentences = [filled if len(self.verdicts) else "no blanks."]
         sentences += [f"Left {counts[verdict]:,}: {why}." for verdict, why in REASONS.items() if counts[verdict]]
@@ -45,10 +58,15 @@ class Tally:
             sentences.append(f"Answered {counted(self.added, 'cell')} that had a value, known or held out.")
         if self.unseen:
             sentences.append(f"Passed over a value that training never saw in {counted(self.unseen, 'cell')}.")
+        if self.unasked:
+            sentences.append(
+                f"Passed over {self.unasked:,} entities, as a sample of them had no value that was nearly probable "
+                "enough. Name the relation to have them all asked."
+            )
         return " ".join(sentences)
 
 
 def account_of(tallies: dict[str, Tally]) -> Account:
     """Return a line for each column of which there is something to say."""
-    told = {name: own for name, own in tallies.items() if len(own.verdicts) or own.added or own.unseen}
-    return Account([f"{name}: {own}" for name, own in told.items()] or ["There is no blank to fill."])
+    lines = [f"{name}: {tally}" for name, tally in tallies.items() if not tally.is_empty]
+    return Account(lines or ["There is no blank to fill."])

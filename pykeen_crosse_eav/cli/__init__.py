@@ -9,6 +9,7 @@ from .asking import evaluate, explain, predict
 from .completing import complete
 from .group import Group
 from .home import spared_home
+from .output import write_utf8_if_redirected
 from .training import demo, train, tune
 from .updating import update
 
@@ -23,6 +24,7 @@ from .updating import update
 def main(context: click.Context) -> None:
     """Fill in the missing values and links of a knowledge graph, and see why."""
     context.with_resource(spared_home())
+    write_utf8_if_redirected()
     logging.getLogger("pykeen").setLevel(logging.ERROR)
     logging.disable(logging.INFO)
     warnings.filterwarnings("ignore", module="pykeen|torch|optuna")

@@ -20,41 +20,54 @@ from .options import (
     worksheet_option,
 )
 from .output import say, writer
+lazy from ..io.files import check_free, write_atomically
+lazy from ..io.linked.connection import check_apart
+lazy from ..io.sheets import suffix_of
+lazy from ..io.writing import filled_bytes
+
+
+def _write_delimited(model: pathlib.Path, table: str, asked: dict[str, Any], options: dict[str, Any]) -> None:
+    """Write the filled table as csv or tsv, whatever it came in."""
+    output = options["output"]
+    if output is not None:
+        check_free(output, options["overwrite"])
+    predictor = eav.load(model)
+    found = predictor.find_fills(table, **asked)
+    declaration = predictor.labels.declaration
+    content = filled_bytes(
+        found.source, found.table, found.fills, declaration, options["form"], encoding=options["encoding"]
+    )
+    say(str(found.account))
+    if output is None:
+        click.echo(content, nl=False)
+        return
+    with write_atomically(output) as draft:
+        draft.write_bytes(content)
+    say(f"Wrote {output}.")
+
+
+def _keeps_its_format(table: str, options: dict[str, Any]) -> bool:
+    """Tell whether the output is the table's own file with its gaps filled, and not a listing of its rows."""
+    output = options["output"]
+    if output is None or options["form"] is not None:
+        return False
+    came_as_json = options["database"] is None and suffix_of(pathlib.Path(table)) == ".json"
+    return came_as_json or suffix_of(output) != ".json"
 
 
 def _fill_table(model: pathlib.Path, table: str, asked: dict[str, Any], options: dict[str, Any]) -> None:
-    """Give the table back: in its own format, as the ``--format`` csv or tsv, or else as any other answer."""
-    from ..io.files import check_free, write_atomically
-    from ..io.linked.connection import check_apart
-    from ..io.sheets import suffix_of
-    from ..io.writing import filled_bytes
-
-    output = options["output"]
-    form = options["form"]
-    reading = ("header", "worksheet", "separator", "encoding", "database", "name", "review")
-    asked = asked | {name: options[name] for name in reading if options[name] is not None}
-    check_apart(options["database"], output)
-    is_json = options["database"] is None and suffix_of(pathlib.Path(table)) == ".json"
-    if form in ("csv", "tsv"):
-        if output is not None:
-            check_free(output, options["overwrite"])
-        predictor = eav.load(model)
-        found = predictor.find_fills(table, **asked)
-        declaration = predictor.labels.declaration
-        content = filled_bytes(found.source, found.table, found.fills, declaration, form, encoding=options["encoding"])
-        say(str(found.account))
-        if output is None:
-            click.echo(content, nl=False)
-            return
-        with write_atomically(output) as draft:
-            draft.write_bytes(content)
-    elif output is None or form is not None or (suffix_of(output) == ".json" and not is_json):
+    """Give the table back: as the ``--format`` csv or tsv, in its own format, or else as any other answer."""
+    passed_on = ("append", "overwrite", "review", "database", "name", "header", "worksheet", "separator", "encoding")
+    asked = asked | {name: options[name] for name in passed_on if options[name] is not None}
+    check_apart(options["database"], options["output"])
+    if options["form"] in ("csv", "tsv"):
+        _write_delimited(model, table, asked, options)
+    elif _keeps_its_format(table, options):
+        eav.load(model).fill_table(table, options["output"], **asked)
+        say(f"Wrote {options['output']}.")
+    else:
         write = writer(options)
         write(eav.load(model).fill_table(table, **asked))
-        return
-    else:
-        eav.load(model).fill_table(table, output, **asked)
-    say(f"Wrote {output}.")
 
 
 @click.command()
@@ -78,7 +91,6 @@ def complete(
     min_probability: float | None,
     relations: tuple[str, ...],
     table: tuple[str, ...],
-    append: bool,
     doubts: int | None,
     why: bool,
     **options: Any,
@@ -86,18 +98,23 @@ def complete(
     """List the missing facts that MODEL finds probable, or fill them into your --table."""
     if table and doubts:
         raise click.UsageError("--table goes without --doubts. Its --review lists them.")
-    for option, value in {"append": append, **options}.items():
-        if option in ("append", "database", "name", "review") and value and not table:
+    for option in ("append", "database", "name", "review"):
+        if options[option] and not table:
             raise click.UsageError(f"--{option} needs a --table.")
     if len(table) > 1:
         raise InputError(f"{len(table)} tables were given, and one is filled at a time. Run the command for each.")
-    asked = {"min_probability": min_probability, "precision": options["precision"], "relations": relations or None}
+    asked = {
+        "min_probability": min_probability,
+        "precision": options["precision"],
+        "relations": relations or None,
+        "why": why,
+    }
     if table:
-        _fill_table(model, table[0], asked | {"append": append, "why": why, "overwrite": options["overwrite"]}, options)
+        _fill_table(model, table[0], asked, options)
         return
     write = writer(options)
     predictor = eav.load(model)
     if doubts:
         write(predictor.doubts(doubts, relations=relations or None, why=why))
     else:
-        write(predictor.complete(**asked, why=why))
+        write(predictor.complete(**asked))

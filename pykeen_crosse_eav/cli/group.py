@@ -19,7 +19,7 @@ def _is_out_of_memory(error: Exception) -> bool:
 def _with_single_columns(arguments: list[str]) -> list[str]:
     """Repeat ``--columns`` before each of its two or three values. Click wants a fixed number of them."""
     result: list[str] = []
-    taken = None
+    taken = None  # How many values the latest --columns has, while it may take more.
     for argument in arguments:
         if argument == "--columns" or argument.startswith("--columns="):
             taken = int("=" in argument)

@@ -10,20 +10,26 @@ import click
 import pykeen_crosse_eav as eav
 
 from ..errors import InputError
-from .options import (
-    PATH,
-    data_options,
-    overwrite_option,
-)
+from .options import PATH, data_options, overwrite_option
 from .output import as_table, say
 from .reading import read_data
+lazy from .. import workers
+lazy from ..io.files import check_free, write_atomically
+lazy from ..io.sheets import naming_faults
+lazy from ..report import Report
+lazy from ..storage import check_destination
+lazy from ..training.presets import merged
+lazy from ..training.progress import PlainProgress
+lazy from ..tuning import KGEEAV_GRID
+
+#: The demo trains on so many people for so many epochs, which takes seconds, and shows so many fills.
+_DEMO_PEOPLE = 1000
+_DEMO_EPOCHS = 12
+_DEMO_FILLS = 5
 
 
 def _fit(dataset: Any, **arguments: Any) -> Any:
     """Train with progress bars on a terminal, and elsewhere with a few plain lines."""
-    from ..training.presets import merged
-    from ..training.progress import PlainProgress
-
     bars = {"training_kwargs": {"use_tqdm_batch": False}, "evaluation_kwargs": {"tqdm_kwargs": {"leave": False}}}
     arguments = merged(bars, arguments)
     if not sys.stderr.isatty():
@@ -31,7 +37,7 @@ def _fit(dataset: Any, **arguments: Any) -> Any:
     return eav.fit(dataset, **arguments)
 
 
-def _print_report(report: Any, measured_on: str) -> None:
+def _print_report(report: Report, measured_on: str) -> None:
     part = "validation" if measured_on == "validation" else "test"
     click.echo(f"\nOn the {part} facts:\n\n" + as_table(report.headlines), nl=False)
     if len(report.attributes):
@@ -43,12 +49,10 @@ def _print_report(report: Any, measured_on: str) -> None:
 @click.command()
 def demo() -> None:
     """Train on a small synthetic graph of people, fill in some values, and explain one."""
-    from ..report import Report
-
     say("Training on People, a synthetic graph. The first run also compiles the kernels.")
-    predictor = _fit(eav.People(1000), epochs=12)
+    predictor = _fit(eav.People(_DEMO_PEOPLE), epochs=_DEMO_EPOCHS)
     _print_report(Report(predictor), predictor.measured_on)
-    filled = predictor.complete(quiet=True).drop_duplicates("relation").head(5)
+    filled = predictor.complete(quiet=True).drop_duplicates("relation").head(_DEMO_FILLS)
     click.echo("\nSome missing values:\n\n" + as_table(filled))
     explanations = [predictor.explain(*fact) for fact in filled.iloc[:, :3].itertuples(index=False)]
     click.echo(max(explanations, key=lambda why: len({part.kind for part in why.parts})))
@@ -72,11 +76,6 @@ def train(
     **options: Any,
 ) -> None:
     """Learn from TRIPLES, tables or a --database, measure the model, and save it."""
-    from .. import workers
-    from ..io.files import write_atomically
-    from ..report import Report
-    from ..storage import check_destination
-
     check_destination(output, overwrite)
     chosen = {} if settings is None else _read_settings(settings)
     dataset, training = read_data(options)
@@ -92,7 +91,9 @@ def train(
     predictor = _fit(dataset, **(chosen | training))
     report = Report(predictor)
     page = report.to_html()
-    if not dataset.ready_made if refit is None else refit:
+    if refit is None:
+        refit = not dataset.ready_made
+    if refit:
         say("Training again on all facts. The figures are those of the first model.")
         predictor = predictor.refit()
     if workers.rank():
@@ -105,8 +106,6 @@ def train(
 
 
 def _read_settings(path: pathlib.Path) -> dict[str, Any]:
-    from ..io.sheets import naming_faults
-
     with naming_faults(path):
         settings = json.loads(path.read_text(encoding="utf-8"))
     if not isinstance(settings, dict):
@@ -132,15 +131,12 @@ def tune(
     **options: Any,
 ) -> None:
     """Search for better settings with Optuna, and print the best as JSON."""
-    from ..io.files import check_free, write_atomically
-    from ..tuning import KGEEAV_GRID
-
     if output is not None:
         check_free(output, overwrite)
     dataset, training = read_data(options)
     if grid:
         training = {"preset": "kgeeav-transe", "ranges": KGEEAV_GRID} | training
-    bars = {
+    bars: dict[str, Any] = {
         "training_kwargs": {"use_tqdm_batch": False, "tqdm_kwargs": {"leave": False}},
         "evaluation_kwargs": {"use_tqdm": False},
     }
@@ -148,7 +144,7 @@ def tune(
     tuning = eav.tune(dataset, metric=metric, trials=trials, storage=storage, **bars, **training)
     say(f"Best {metric} of {len(tuning.study.trials)} trials: {tuning.best_value:.4f}.")
     best = {name: value for name, value in tuning.best.items() if name not in ("device", "evaluation_kwargs")}
-    best["training_kwargs"] = {k: v for k, v in best["training_kwargs"].items() if "tqdm" not in k}
+    best["training_kwargs"] = {name: value for name, value in best["training_kwargs"].items() if "tqdm" not in name}
     if output is None:
         click.echo(json.dumps(best, indent=1))
     else:

@@ -10,10 +10,11 @@ import pykeen_crosse_eav as eav
 from .options import PATH, model_argument, overwrite_option, triples_options
 from .output import say
 from .reading import read_facts, settle_columns
+lazy from ..storage import check_destination
 
 
 def _facts_in(paths: tuple[pathlib.Path, ...], options: dict[str, Any]) -> list[Any]:
-    frames: list[Any] = [read_facts(options | {"facts": path}) for path in paths]
+    frames = [read_facts(path, options) for path in paths]
     return [fact for frame in frames for fact in frame[["head", "relation", "tail"]].itertuples(index=False)]
 
 
@@ -40,14 +41,11 @@ def update(
     **options: Any,
 ) -> None:
     """Add facts to MODEL and retract others, without training it again."""
-    from ..storage import check_destination
-
     if not (added or retracted or table or refit or options["review"]):
         raise click.UsageError("Name facts to --add, facts to --remove, the edited --table, or a --review.")
     if whole and table is None:
         raise click.UsageError("--whole needs a --table.")
-    options["facts"] = model  # No file is ever taken for a third column.
-    settle_columns(options, "facts")
+    settle_columns(options)
     if output is None:
         output = model
         overwrite = True
@@ -57,6 +55,7 @@ def update(
         reading = {name: options[name] for name in ("header", "worksheet", "separator", "encoding")}
         predictor = predictor.with_table(table, whole=whole, **reading)
     if options["review"] is not None:
+        # Beside a table, these options are the table's.
         reading = {name: options[name] for name in ("worksheet", "separator", "encoding") if table is None}
         predictor = predictor.with_review(options["review"], **reading)
     if added or retracted:

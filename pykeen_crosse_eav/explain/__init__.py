@@ -1,4 +1,4 @@
-"""Evidence for a fact: paths, the analogous cases that support them, and pictures of both."""
+"""Why a fact has its score: the parts of that score, paths and analogous cases, as words and as pictures."""
 
 # This loads the entry points, which must not meet a module of ours that is half imported.
 import pykeen.datasets  # noqa: F401

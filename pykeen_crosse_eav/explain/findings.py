@@ -69,12 +69,22 @@ class Findings:
     names: dict[Fact, Fact] = dataclasses.field(repr=False)
 
     def sentence(self, fact: Fact) -> str:
-        """Return a fact in words."""
+        """Return a fact in words.
+
+        :param fact: one that this explanation names.
+        """
         return " ".join(self.names[fact])
 
     def path_line(self, path: Path) -> str:
-        """Return a path in words."""
-        more = f", and {path.count - 1:,} more like it" if path.count > 1 else ""
-        line = f"{'; '.join(map(self.sentence, path.facts))}{more}. "
-        line += f"This comes with {self.names[self.fact].relation} in {path.hits:,} of {counted(path.trials, 'case')}"
-        return line + (f", such as {self.sentence(path.supports[0].fact)}." if path.supports else ".")
+        """Return a path in words, with how often it comes with the relation.
+
+        :param path: one of :attr:`paths`.
+        """
+        steps = "; ".join(map(self.sentence, path.facts))
+        if path.count > 1:
+            steps += f" (one of {path.count:,} such paths)"
+        relation = self.names[self.fact].relation
+        rule = f"Such a path comes with {relation} in {path.hits:,} of {counted(path.trials, 'case')}"
+        if path.supports:
+            rule += f", such as {self.sentence(path.supports[0].fact)}"
+        return f"{steps}. {rule}."

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import math
 from collections.abc import Hashable, Mapping, Sequence
 
 from ..evidence.cases import Case, Ground, Telling
@@ -9,12 +10,13 @@ from ..evidence.grounds import tell_usual
 from ..evidence.source import Source
 from ..labels import Fact
 
-#: A source is asked for its grounds if it has this share of all the weights.
+#: A source is asked for its grounds if it has this share of all the weights, and more than rounding would leave.
 _ASKED_SHARE = 0.04
 _ROUNDING = 1e-4
-#: A part is shown if it has this weight, and this share of the greatest. So many are shown for and against.
+#: A part is shown if it has this weight, and this share of the greatest.
 _LEAST_WEIGHT = 0.1
 _LEAST_SHARE = 0.12
+#: So many parts are shown for a candidate, and so many against it.
 _MAX_FOR = 5
 _MAX_AGAINST = 2
 #: These say little to one who asks why, so a summary goes on to the next part.
@@ -47,13 +49,16 @@ class Part:
 
 def summary_of(parts: Sequence[Part]) -> str:
     """Return the sentence of the first part, and that of the second if the first is vague."""
-    is_vague = len(parts) > 1 and parts[0].kind in _VAGUE and parts[1].weight > 0
-    return " ".join(part.text for part in parts[: 1 + is_vague]) or "Nothing sets it apart from a typical candidate."
+    if not parts:
+        return "Nothing sets it apart from a typical candidate."
+    if parts[0].kind in _VAGUE and len(parts) > 1 and parts[1].weight > 0:
+        return f"{parts[0].text} {parts[1].text}"
+    return parts[0].text
 
 
 def closing_parts(score: float, baseline: float, shown: Sequence[Part], typical: str = "candidate") -> list[Part]:
     """Return the two parts that bring the sum of the weights to the score."""
-    rest = score - baseline - sum(part.weight for part in shown) if score > float("-inf") else score
+    rest = score if score == -math.inf else score - baseline - sum(part.weight for part in shown)
     return [
         Part(rest, "rest", "all else", "All else together."),
         Part(baseline, "baseline", "baseline", f"The score of a typical {typical}."),
@@ -76,43 +81,56 @@ class Causes:
         self.weights: dict[Hashable, float] = collections.defaultdict(float)
         self._grounds: dict[Hashable, list[Ground]] = collections.defaultdict(list)
         self._told: dict[Hashable, Part | None] = {}
-        least = _ASKED_SHARE * sum(map(abs, weights.values()))
+        least = max(_ASKED_SHARE * sum(map(abs, weights.values())), _ROUNDING)
         for name, weight in weights.items():
-            for ground, share in _shares(sources[name].grounds(case)) if abs(weight) > max(least, _ROUNDING) else ():
+            if abs(weight) <= least:
+                continue
+            for ground, share in _shares(sources[name].grounds(case)):
                 self.weights[ground.cause] += weight * share
                 self._grounds[ground.cause].append(ground)
 
     def _as_part(self, weight: float, telling: Telling) -> Part:
         facts = tuple(dict.fromkeys(map(self.case.naming.fact, telling.edges)))
-        text = telling.text.replace(THIS_ROW, THIS_ROW.capitalize(), telling.text.startswith(THIS_ROW))
+        text = telling.text
+        if text.startswith(THIS_ROW):  # A label keeps its own case, even at the start of a sentence.
+            text = THIS_ROW.capitalize() + text.removeprefix(THIS_ROW)
         return Part(weight, telling.kind, telling.about, f"{text}.", facts, telling.hits, telling.trials)
 
     def part(self, cause: Hashable) -> Part | None:
         """Put a cause in words. None if it is chance, or if its weight only offsets what other sources count twice."""
         if cause not in self._told:
             weight = self.weights.get(cause, 0.0)
-            agreeing = (own for own in self._grounds.get(cause, ()) if own.effect is None or own.effect * weight > 0)
+            grounds = self._grounds.get(cause, ())
+            agreeing = (ground for ground in grounds if ground.effect is None or ground.effect * weight > 0)
             telling = next(filter(None, (ground.tell() for ground in agreeing)), None)
             self._told[cause] = None if telling is None else self._as_part(weight, telling)
         return self._told[cause]
 
     def shown(self, max_for: int = _MAX_FOR, max_against: int = _MAX_AGAINST) -> list[Part]:
         """Return the parts that matter, from the strongest for the candidate to the strongest against it."""
-        parts: list[Part] = []
-        room = {True: max_for, False: max_against}
+        parts_for: list[Part] = []
+        parts_against: list[Part] = []
         least = max(_LEAST_WEIGHT, _LEAST_SHARE * max(map(abs, self.weights.values()), default=0))
         for cause, weight in sorted(self.weights.items(), key=lambda item: -abs(item[1])):
+            side, room = (parts_for, max_for) if weight > 0 else (parts_against, max_against)
             # The first part for the candidate is shown however little it weighs.
-            matters = abs(weight) >= least or (weight > 0 and room[True] == max_for)
-            if matters and room[weight > 0] and (part := self.part(cause)) is not None:
-                parts.append(part)
-                room[weight > 0] -= 1
+            matters = abs(weight) >= least or (weight > 0 and not parts_for)
+            if matters and len(side) < room and (part := self.part(cause)) is not None:
+                side.append(part)
+        parts = parts_for + parts_against
         if not self.weights and len(self.case.others):  # Nothing sets an only candidate apart, but others have it.
             parts.append(self._as_part(0.0, tell_usual(self.case)))
         if any(part.facts for part in parts if part.kind != "usual"):
             # A base rate rests on no few facts, so its examples serve only where there are no others.
             parts = [dataclasses.replace(part, facts=()) if part.kind == "usual" else part for part in parts]
         return sorted(parts, key=lambda part: -part.weight)
+
+    def summary(self) -> str:
+        """Return the main reason in one line. To put a part in words takes time, so only those that it needs are."""
+        parts = self.shown(max_for=1, max_against=0)
+        if parts and parts[0].kind in _VAGUE:
+            parts = self.shown(max_for=2, max_against=0)
+        return summary_of(parts or self.shown())
 
     def lead_over(self, other: Causes) -> tuple[Part, float] | None:
         """Return the part that most puts this candidate ahead of another, and by how much it does."""

@@ -2,35 +2,39 @@
 
 import functools
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..answers.completion import Answerer
+from ..answers.answerer import Answerer, Batch
 from ..evidence.cases import Case, Naming
 from ..evidence.descriptions import host_of
-from ..evidence.embedding import EmbeddingScore
+from ..evidence.embedding import EmbeddingScore, score_candidates
 from ..evidence.source import Knowledge
 from ..graph.graph import Graph
 from ..graph.holders import Edges, Holders
-from ..graph.queries import HEAD, RELATION, TAIL, Queries, batches_of
-from ..labels import Labels
+from ..graph.queries import HEAD, Queries, batches_of
+from ..labels import Ids, Labels
 from ..ranking.model import RankedModel
 from ..ranking.ranker import Ranker
 from ..ranking.scoring import Scored
-from .parts import Causes, Part, closing_parts, summary_of
+from ..ranking.terms import Terms
+from .parts import Causes, Part, closing_parts
 
+#: The counts over a graph are made once, and serve the reasoners of all its guests.
 _HOLDERS: weakref.WeakKeyDictionary[Graph, Holders] = weakref.WeakKeyDictionary()
+#: So many answers of each query are taken apart at once, which bounds the memory.
+_ANSWERS_AT_ONCE = 32
 
 
 class Reasoned(NamedTuple):
-    """One answer: its ids, its score and probability, and the causes of that score."""
+    """One answer: its ids, its score, and the causes of that score."""
 
-    triple: tuple[int, int, int]
+    triple: Ids
     score: float
-    probability: float
+    #: The score of a typical candidate.
     baseline: float
     causes: Causes
 
@@ -39,30 +43,34 @@ class Reasoned(NamedTuple):
         shown = self.causes.shown()
         return (*shown, *closing_parts(self.score, self.baseline, shown))
 
-    def summary(self) -> str:
-        """Return the main reason in one line."""
-        return summary_of(self.causes.shown(2, 0) or self.causes.shown())
+
+class Contender(NamedTuple):
+    """An answer with its probability."""
+
+    reasoned: Reasoned
+    probability: float
 
 
-class Brief(NamedTuple):
-    """The main reason for an answer, and the id and the probability of the best other one."""
-
-    reason: str
-    runner_up: int | None = None
-    probability: float = 0.0
-
-
-class _Pending(NamedTuple):
-    """An answer whose score is taken apart, and whose causes are still to be sought."""
+class _Dissected(NamedTuple):
+    """A batch of queries with scores that can be taken apart."""
 
     queries: Queries
-    row: int
-    candidate: int
-    score: float
-    probability: float
-    baseline: float
-    weights: dict[str, float]
-    leads: dict[str, float]
+    scored: Scored
+    #: Gives the terms of the candidates at ``(b, p)`` places.
+    take_apart: Callable[[Tensor], Terms]
+
+    def asked_places(self) -> tuple[Tensor, Tensor]:
+        """Return the ``(b, 1)`` place of what each triple has in the asked column, and whether that is a candidate."""
+        candidates = self.queries.candidates
+        asked = self.queries.triples[:, self.queries.column, None].contiguous()
+        places = torch.searchsorted(candidates, asked).clamp_max(len(candidates) - 1)
+        return places, candidates[places] == asked
+
+
+def _by_answer(tensors: Mapping[str, Tensor], is_chosen: Tensor) -> list[dict[str, float]]:
+    """Turn ``(b, p)`` tensors by name into numbers by name, for each flagged entry."""
+    rows = torch.stack(list(tensors.values()), dim=2)[is_chosen].tolist()
+    return [dict(zip(tensors, row, strict=True)) for row in rows]
 
 
 class Reasoner:
@@ -72,8 +80,52 @@ class Reasoner:
         """``rows`` has the labels of the ids that stand for a table's new rows."""
         self.answerer = answerer
         self.scorer = answerer.scorer
-        self.graph = answerer.scorer.graph
+        self.graph = answerer.graph
         self.naming = Naming(labels, self.graph, rows or {})
+
+    def score(self, queries: Tensor, column: int) -> Iterator[Batch]:
+        """Do as :meth:`Answerer.score`, but so that the answers come with their main reasons."""
+        for batch in self._dissect(queries, column):
+            yield Batch(batch.scored, functools.partial(self._summaries_at, batch))
+
+    def reasons(self, triples: Tensor, column: int) -> Iterator[tuple[int, Reasoned]]:
+        """Explain ``(b, 3)`` triples as answers for one column.
+
+        They come in any order, each after its row. A triple that is no candidate is passed over.
+        """
+        for batch in self._dissect(triples, column):
+            places, is_candidate = batch.asked_places()
+            rows = batch.scored.rows[is_candidate[:, 0]].tolist()
+            yield from zip(rows, self._reasons_at(batch, places, is_candidate), strict=True)
+
+    def summaries(self, triples: Tensor, column: int) -> list[str]:
+        """Return the main reason for each of ``(b, 3)`` triples as an answer for one column."""
+        summaries = [""] * len(triples)
+        for row, reasoned in self.reasons(triples, column):
+            summaries[row] = reasoned.causes.summary()
+        return summaries
+
+    def contenders(self, triple: Ids, column: int, may_be_complete: bool, hide: bool) -> list[Contender]:
+        """Explain a triple as an answer for one column, and then the best other unknown answer, if there is one.
+
+        The list is empty if the triple is no candidate.
+
+        :param may_be_complete: give the probability that allows for a query that lacks no answer.
+        :param hide: the triple is a known fact, to be judged as if it were unknown.
+        """
+        batch = next(self._dissect(torch.tensor([triple]), column, hide), None)
+        if batch is None:
+            return []
+        asked, is_candidate = batch.asked_places()
+        if not is_candidate:
+            return []
+        scored = batch.scored
+        others = scored.scores.masked_fill(self.answerer.barred(scored), -torch.inf).scatter_(1, asked, -torch.inf)
+        best_score, best = others.max(dim=1, keepdim=True)
+        places = torch.cat([asked, best], dim=1) if best_score > -torch.inf else asked
+        probabilities = self.answerer.calibration.curve(scored).probabilities(scored, places, may_be_complete)
+        reasons = self._reasons_at(batch, places, torch.ones_like(places, dtype=torch.bool))
+        return list(map(Contender, reasons, probabilities[0].tolist(), strict=True))
 
     @functools.cached_property
     def _ranker(self) -> Ranker:
@@ -94,82 +146,55 @@ class Reasoner:
     def _edges(self) -> Edges:
         return Edges(self.graph.paths) if self.graph.has_guests else self._holders.edges
 
-    def _reasoned(self, pending: _Pending) -> Reasoned:
-        queries = pending.queries
-        triple = queries.triples[pending.row].tolist()
-        triple[queries.column] = pending.candidate
-        head, relation, tail = triple
-        node = tail + self.graph.schema.num_entities * bool(self.graph.schema.is_literal[relation])
-        edge = (node, 2 * relation + 1, head) if queries.column == HEAD else (head, 2 * relation, node)
-        known = (self.graph, self._edges, self._holders, self.naming)
-        case = Case(*known, queries.task, edge, pending.candidate, pending.leads)
-        causes = Causes(case, self._ranker.sources, pending.weights if pending.score > -torch.inf else {})
-        return Reasoned((head, relation, tail), pending.score, pending.probability, pending.baseline, causes)
-
-    def _probabilities(self, queries: Queries, scores: Tensor, places: Tensor, further: bool) -> Tensor:
-        probabilities = torch.empty(places.shape)
-        is_single = self.scorer.are_single(queries.triples, queries.column)
+    def _dissect(self, triples: Tensor, column: int, hide: bool = False) -> Iterator[_Dissected]:
+        """Score ``(b, 3)`` queries in the batches of :meth:`Scorer.score`."""
+        model = self.scorer.model
+        # Its ranker knows no attributes, and gives the model's scores only if they are asked for as links.
+        takes_attributes_for_links = isinstance(model, RankedModel) and model.graph is not self.graph
+        is_single = self.scorer.are_single(triples, column)
         for single in is_single.unique().tolist():
             rows = (is_single == single).nonzero()[:, 0]
-            scored = Scored.of(queries, scores, single).take(rows)
-            probabilities[rows] = self.answerer.calibration.curve(scored).probabilities(scored, places[rows], further)
-        return probabilities
+            for queries in batches_of(self.graph, triples[rows], column, hide):
+                scores, take_apart = self._ranker.dissect(queries)
+                scores = (
+                    score_candidates(model, queries) if takes_attributes_for_links else self.scorer.finished(scores)
+                )
+                scored = Scored.of(queries, scores, single)._replace(rows=rows[queries.rows])
+                yield _Dissected(queries, scored, take_apart)
 
-    def _in_batch(self, queries: Queries, further: bool) -> Iterator[tuple[int, _Pending, _Pending | None]]:
-        asked = queries.triples[:, queries.column].contiguous()
-        own = torch.searchsorted(queries.candidates, asked).clamp_max(len(queries.candidates) - 1).unsqueeze(1)
-        scores, take_apart = self._ranker.dissect(queries)
-        scores = self.scorer.finished(scores)
-        barred = self.answerer.with_rejected(queries.known, queries.triples, queries.column, queries.candidates)
-        others = scores.masked_fill(barred, -torch.inf).scatter_(1, own, -torch.inf)
-        best, other = others.max(dim=1, keepdim=True)
-        places = torch.cat([own, other], dim=1)
-        terms = take_apart(places)
-        probabilities = self._probabilities(queries, scores, places, further)
-        figures = [scores.gather(1, places), probabilities, terms.baseline.unsqueeze(1).expand_as(places)]
-        tables = [
-            torch.stack(list(own), dim=2).tolist() for own in (figures, terms.weights.values(), terms.leads.values())
-        ]
-        candidates = queries.candidates[places].tolist()
+    def _summaries_at(self, batch: _Dissected, places: Tensor, is_chosen: Tensor) -> list[str]:
+        """Return the main reasons of the flagged candidates at ``(b, p)`` places, query by query."""
+        summaries = {}
+        for start in range(0, places.shape[1], _ANSWERS_AT_ONCE):
+            some = slice(start, start + _ANSWERS_AT_ONCE)
+            reasons = self._reasons_at(batch, places[:, some], is_chosen[:, some])
+            for (row, rank), reasoned in zip(is_chosen[:, some].nonzero().tolist(), reasons, strict=True):
+                summaries[row, start + rank] = reasoned.causes.summary()
+        return [summaries[answer] for answer in sorted(summaries)]
 
-        def pending(row: int, which: int) -> _Pending:
-            (score, probability, baseline), weights, leads = (table[row][which] for table in tables)
-            by_name = dict(zip(terms.weights, weights, strict=True)), dict(zip(terms.leads, leads, strict=True))
-            return _Pending(queries, row, candidates[row][which], score, probability, baseline, *by_name)
+    def _reasons_at(self, batch: _Dissected, places: Tensor, is_chosen: Tensor) -> Iterator[Reasoned]:
+        """Explain the flagged candidates at ``(b, p)`` places, query by query."""
+        if not is_chosen.any():
+            return
+        queries = batch.queries
+        terms = batch.take_apart(places)
+        rows = is_chosen.nonzero()[:, 0]
+        triples = queries.triples[rows]
+        triples[:, queries.column] = queries.candidates[places[is_chosen]]
+        scores = batch.scored.scores[rows, places[is_chosen]].tolist()
+        baselines = terms.baseline[rows].tolist()
+        weights = _by_answer(terms.weights, is_chosen)
+        leads = _by_answer(terms.leads, is_chosen)
+        for place, (head, relation, tail) in enumerate(triples.tolist()):
+            triple = (head, relation, tail)
+            case = self._case(queries, triple, leads[place])
+            causes = Causes(case, self._ranker.sources, weights[place] if scores[place] > -torch.inf else {})
+            yield Reasoned(triple, scores[place], baselines[place], causes)
 
-        has_other = (best[:, 0] > -torch.inf).tolist()
-        for row in (queries.candidates[own[:, 0]] == asked).nonzero()[:, 0].tolist():
-            yield int(queries.rows[row]), pending(row, 0), pending(row, 1) if has_other[row] else None
-
-    def reasons(
-        self, triples: Tensor, column: int, further: bool = False, hide: bool = False, with_runner_up: bool = True
-    ) -> Iterator[tuple[int, Reasoned, Reasoned | None]]:
-        """Explain ``(b, 3)`` triples as answers for one column, each with the best other unknown answer.
-
-        They come in any order, each after its row. A triple that is no candidate is passed over.
-
-        :param further: give the probability that allows for a query that lacks no answer, as ``complete`` does.
-        :param hide: the triples are known facts, each to be judged as if it were unknown.
-        """
-        for queries in batches_of(self.graph, triples, column, hide):
-            for row, own, other in self._in_batch(queries, further):
-                yield row, self._reasoned(own), self._reasoned(other) if other is not None and with_runner_up else None
-
-    def briefs(self, triples: Tensor, column: int, further: bool = False) -> list[Brief]:
-        """Do as :meth:`reasons`, but say no more than the main reason and the runner-up of each triple."""
-        briefs = [Brief("")] * len(triples)
-        for queries in batches_of(self.graph, triples, column):
-            for row, own, other in self._in_batch(queries, further):
-                reason = self._reasoned(own).summary()
-                briefs[row] = Brief(reason) if other is None else Brief(reason, other.candidate, other.probability)
-        return briefs
-
-    def summaries(self, triples: Tensor, column: int) -> list[str]:
-        """Return the main reason for each of ``(b, 3)`` answers. A value's holder is ranked by its own query."""
-        columns = torch.where(self.graph.schema.attribute_of[triples[:, RELATION]] >= 0, TAIL, column)
-        reasons = [""] * len(triples)
-        for asked in columns.unique().tolist():
-            rows = (columns == asked).nonzero()[:, 0]
-            for row, brief in zip(rows.tolist(), self.briefs(triples[rows], asked), strict=True):
-                reasons[row] = brief.reason
-        return reasons
+    def _case(self, queries: Queries, triple: Ids, leads: Mapping[str, float]) -> Case:
+        head, relation, tail = triple
+        schema = self.graph.schema
+        tail_node = tail + schema.num_entities if schema.is_literal[relation] else tail
+        edge = (tail_node, 2 * relation + 1, head) if queries.column == HEAD else (head, 2 * relation, tail_node)
+        candidate = triple[queries.column]
+        return Case(self.graph, self._edges, self._holders, self.naming, queries.task, edge, candidate, leads)

@@ -2,16 +2,20 @@
 
 import dataclasses
 import json
+import math
 from typing import Any
 
 from ..labels import Fact
 from .findings import Findings
 from .parts import Part, summary_of
 
+#: The rest and the baseline end the parts of every explanation.
+_NUM_CLOSING = 2
+
 
 @dataclasses.dataclass(frozen=True)
 class Reasoning(Findings):
-    """Why a fact has its score."""
+    """The data and the words of an explanation. It is what a picture is drawn from."""
 
     #: Which part of the fact was the question: ``head``, ``relation`` or ``tail``.
     asked: str
@@ -30,47 +34,71 @@ class Reasoning(Findings):
     @property
     def reasons(self) -> tuple[Part, ...]:
         """The parts but for the rest and the baseline."""
-        return self.parts[:-2]
+        return self.parts[:-_NUM_CLOSING]
 
     @property
     def title(self) -> str:
         """The fact, with its probability and its score."""
-        notes = ["a known fact"] * self.known + [f"as the {self.asked}"] * (self.asked != "tail")
-        figures = f"probability {self.probability:.2f}, score {self.score:z.2f}"
-        return f"{self.sentence(self.fact)} ({'; '.join([*notes, figures])})"
+        notes = []
+        if self.known:
+            notes.append("a known fact")
+        if self.asked != "tail":
+            notes.append(f"as the {self.asked}")
+        notes.append(f"probability {self.probability:.2f}, score {self.score:z.2f}")
+        return f"{self.sentence(self.fact)} ({'; '.join(notes)})"
 
     def summary(self) -> str:
-        """Return the main reason in one line."""
+        """Return the main reason in one line, as the column ``why`` has it. For a doubt or a blank it is the verdict.
+
+        >>> predictor.explain(*dataset.testing.triples[0]).summary().endswith(".")
+        True
+        """
         return self.verdict or summary_of(self.reasons)
 
     def remarks(self) -> list[str]:
-        """Return the sentences that follow the parts. A model without evidence gets the graph's best path beside it."""
-        is_alone = all(part.kind == "embedding" for part in self.reasons)
-        beside = [f"Beside the score, the graph shows: {self.path_line(path)}" for path in self.paths[:is_alone]]
-        cut = ["The search was cut at a hub, so paths may be missing."] * self.cut
-        return [text for text in (self.contrast, *beside, *cut) if text]
+        """Return the sentences that follow the parts. A model without evidence gets the graph's best path beside it.
+
+        >>> predictor.explain(*dataset.testing.triples[0]).remarks()[0]
+        'The ... (probability ...'
+        """
+        remarks = [self.contrast] if self.contrast else []
+        if self.paths and all(part.kind == "embedding" for part in self.reasons):
+            remarks.append(f"Beside the score, the graph shows: {self.path_line(self.paths[0])}")
+        if self.cut:
+            remarks.append("The search was cut at a hub, so paths may be missing.")
+        return remarks
 
     def __str__(self) -> str:
-        lines = [f"{part.weight:+6.2f}  {'Against: ' * (part.weight < 0)}{part.text}" for part in self.reasons]
-        lines += [f"{part.weight:+z6.2f}  {part.text}" for part in self.parts[-2:]]
-        return "\n".join(filter(None, [self.title, self.verdict, *lines, *self.remarks()]))
+        lines = [self.title, self.verdict] if self.verdict else [self.title]
+        for part in self.reasons:
+            text = f"Against: {part.text}" if part.weight < 0 else part.text
+            lines.append(f"{part.weight:+6.2f}  {text}")
+        lines += [f"{part.weight:+z6.2f}  {part.text}" for part in self.parts[-_NUM_CLOSING:]]
+        return "\n".join([*lines, *self.remarks()])
 
     def to_dict(self) -> dict[str, Any]:
-        """Return plain data. A fact is a mapping of its labels, with the ``text`` that it reads as."""
+        """Return plain data. A fact is a mapping of its labels, with the ``text`` that it reads as.
 
-        def plain(value: Any) -> Any:
-            if isinstance(value, Fact):
-                return value._asdict() | {"text": self.sentence(value)}
-            if isinstance(value, Reasoning) and value is not self:
-                return value.to_dict()
-            if dataclasses.is_dataclass(value):
-                return {name: plain(field) for name, field in vars(value).items() if name != "names"}
-            if isinstance(value, tuple):
-                return list(map(plain, value))
-            return None if value == float("-inf") else value  # JSON has no infinity.
+        >>> list(predictor.explain(*dataset.testing.triples[0]).to_dict()["fact"])
+        ['head', 'relation', 'tail', 'text']
+        """
+        return {name: self._plain(field) for name, field in vars(self).items() if name != "names"}
 
-        return plain(self)
+    def _plain(self, value: Any) -> Any:
+        if isinstance(value, Fact):
+            return value._asdict() | {"text": self.sentence(value)}
+        if isinstance(value, Reasoning):
+            return value.to_dict()
+        if dataclasses.is_dataclass(value):
+            return {name: self._plain(field) for name, field in vars(value).items()}
+        if isinstance(value, tuple):
+            return list(map(self._plain, value))
+        return None if value == -math.inf else value  # JSON has no infinity.
 
     def to_json(self) -> str:
-        """Return :meth:`to_dict` as JSON."""
+        """Return :meth:`to_dict` as JSON.
+
+        >>> '"asked": "tail"' in predictor.explain(*dataset.testing.triples[0]).to_json()
+        True
+        """
         return json.dumps(self.to_dict(), ensure_ascii=False, indent=1)

@@ -1,7 +1,8 @@
 """Apply a change to the known facts, the held-out ones and their labels."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,11 +18,17 @@ from ..graph.origins import NEW
 from ..graph.queries import HEAD, RELATION, TAIL
 from ..graph.schema import Schema, slots_of
 from ..io.account import counted, some
-from ..labels import Labels
+from ..labels import PARTS, Labels
 from ..ranking.assembly import are_among, unseen
 from ..traits import NUMBER_COLUMNS, Traits
 
-_PARTS = ["head", "relation", "tail"]
+#: The columns of a fact that hold entities.
+ENDS = [HEAD, TAIL]
+
+
+def are_true(facts: Tensor, true: Tensor) -> list[bool]:
+    """Flag those of ``(n, 3)`` facts that are among the true ones. An id of -1 is a label that is not known."""
+    return ((facts >= 0).all(dim=1) & are_among(facts.clamp_min(0), true)).tolist()
 
 
 class Change(NamedTuple):
@@ -44,15 +51,22 @@ class Change(NamedTuple):
     ) -> Self:
         """Read labelled facts. Those to retract must be among the ``(n, 3)`` true ones: a typo must not pass."""
         lost = labels.found_triples(retracted)
-        is_true = (lost >= 0).all(dim=1) & are_among(lost.clamp_min(0), true)
-        if strange := [fact for fact, flag in zip(retracted, is_true.tolist(), strict=True) if not flag]:
+        if strange := [fact for fact, is_true in zip(retracted, are_true(lost, true), strict=True) if not is_true]:
             raise InputError(
                 f"Nothing was changed, as the model does not have {counted(len(strange), 'fact')} of those to "
                 f"retract: {some(repr(tuple(map(str, fact))) for fact in strange)}."
             )
         gained, newcomers = labels.extended_triples(added)
-        numbers = [labels.number_of(r, fact[TAIL]) for r, fact in zip(gained[:, RELATION].tolist(), added, strict=True)]
+        relations = gained[:, RELATION].tolist()
+        numbers = [labels.number_of(relation, fact[TAIL]) for relation, fact in zip(relations, added, strict=True)]
         return cls(lost, gained, list(newcomers), np.array(numbers, dtype=float))
+
+    @classmethod
+    def of_new_rows(cls, labels: Labels, facts: Tensor, count: int) -> Self:
+        """Add ``(n, 3)`` facts about so many entities that have no label, and give each one that is free."""
+        numbered = (f"new row {row}" for row in itertools.count())
+        free = (label for label in numbered if label not in labels.entities.ids)
+        return cls(facts[:0], facts, list(itertools.islice(free, count)), np.full(len(facts), np.nan))
 
 
 class Revision(NamedTuple):
@@ -77,12 +91,17 @@ def _value_pairs(facts: Tensor) -> Tensor:
     return facts * torch.tensor([0, 1, 1])
 
 
-def _domains(schema: Schema, change: Change, remaining: Tensor) -> Tensor:
+def _lost_pairs(change: Change, remaining: Tensor) -> Tensor:
+    """Return the relations and tails of retracted facts that no remaining fact has, as facts without a head."""
+    pairs = _value_pairs(change.retracted)
+    return pairs[~are_among(pairs, _value_pairs(remaining))]
+
+
+def _domains(schema: Schema, lost_pairs: Tensor) -> Tensor:
     """Return each attribute with each of its values, as facts without a head. A value goes with its last holder."""
     relations = schema.domains.spread(schema.attribute_relations)
     pairs = torch.stack([torch.zeros_like(relations), relations, schema.domains.items], dim=1)
-    is_gone = are_among(pairs, _value_pairs(change.retracted)) & ~are_among(pairs, _value_pairs(remaining))
-    return pairs[~is_gone]
+    return pairs[~are_among(pairs, lost_pairs)]
 
 
 def _without_spellings(reading: Mapping[str, Any], lost: set[str]) -> Mapping[str, Any]:
@@ -92,13 +111,18 @@ def _without_spellings(reading: Mapping[str, Any], lost: set[str]) -> Mapping[st
 
 
 def _traits(traits: Traits, change: Change, names: np.ndarray, relations: np.ndarray, gone: set[str]) -> Traits:
+    """Return the words and the exact numbers after a change. ``names`` and ``relations`` are the labels by id."""
+    parts = list(PARTS)
+
     def labelled(facts: Tensor) -> pd.DataFrame:
-        heads, middles, tails = facts.numpy().T
-        return pd.DataFrame(dict(zip(_PARTS, (names[heads], relations[middles], names[tails]), strict=True)))
+        ids = facts.numpy()
+        return pd.DataFrame(
+            {"head": names[ids[:, HEAD]], "relation": relations[ids[:, RELATION]], "tail": names[ids[:, TAIL]]}
+        )
 
     added = labelled(change.added).assign(number=change.numbers).dropna().drop_duplicates()
-    replaced = pd.MultiIndex.from_frame(pd.concat([labelled(change.retracted), added[_PARTS]]))
-    lasting = traits.numbers[~pd.MultiIndex.from_frame(traits.numbers[_PARTS]).isin(replaced)]
+    replaced = pd.MultiIndex.from_frame(pd.concat([labelled(change.retracted), added[parts]]))
+    lasting = traits.numbers[~pd.MultiIndex.from_frame(traits.numbers[parts]).isin(replaced)]
     numbers = pd.concat([part.astype(NUMBER_COLUMNS) for part in (lasting, added)], ignore_index=True)
     words = traits.words if change.words is None else change.words
     return dataclasses.replace(traits, words=words[~words["head"].isin(gone)], numbers=numbers)
@@ -109,28 +133,26 @@ def _declaration(labels: Labels, change: Change, names: np.ndarray, remaining: T
     former = labels.declaration
     schema = labels.schema
     relations = labels.relations.labels
-
-    def lasting(ids: Iterable[int]) -> list[str]:
-        return [label for label in names[list(ids)] if label not in gone]
-
+    lost_pairs = _lost_pairs(change, remaining)
     domains: dict[str, list[str]] = {name: [] for name in schema.names}
-    for _, relation, value in _domains(schema, change, remaining).tolist():
+    for _, relation, value in _domains(schema, lost_pairs).tolist():
         if names[value] not in gone:
             domains[relations[relation]].append(names[value])
     columns = dict(former.columns)
-    pairs = _value_pairs(change.retracted)
-    pairs = pairs[~are_among(pairs, _value_pairs(remaining))]
-    for relation in pairs[:, RELATION].unique().tolist():
+    for relation in lost_pairs[:, RELATION].unique().tolist():
         if (name := relations[relation]) in columns:
-            columns[name] = _without_spellings(columns[name], set(names[pairs[pairs[:, RELATION] == relation, TAIL]]))
+            lost_values = lost_pairs[lost_pairs[:, RELATION] == relation, TAIL].tolist()
+            columns[name] = _without_spellings(columns[name], set(names[lost_values]))
     # A schema takes those that are a head or the end of a link off this list.
     new_values = set(range(schema.num_entities, len(names))) & set(change.added[:, TAIL].tolist())
     only_values = {*schema.only_values.tolist(), *new_values}.difference(change.kept)
     return dataclasses.replace(
         former,
         domains=domains,
-        only_values=lasting(sorted(only_values)),
-        names={k: name for k, name in former.names.items() if k not in gone or k in labels.relations.ids},
+        only_values=[label for label in names[sorted(only_values)] if label not in gone],
+        names={
+            label: name for label, name in former.names.items() if label not in gone or label in labels.relations.ids
+        },
         aliases={alias: label for alias, label in former.aliases.items() if label not in gone},
         columns=columns,
         traits=_traits(former.traits, change, names, relations, gone),
@@ -149,9 +171,9 @@ def revise(training: CoreTriplesFactory, held_out: Tensor | None, labels: Labels
     remaining = torch.cat([known, held])
 
     stays = torch.ones(len(names), dtype=torch.bool)
-    stays[change.retracted[:, ::2]] = False
+    stays[change.retracted[:, ENDS]] = False
     stays[list(change.dropped)] = False
-    stays[remaining[:, ::2]] = True
+    stays[remaining[:, ENDS]] = True
     stays[list(change.kept)] = True
     origins = stays.nonzero()[:, 0]
     ids = slots_of(origins, len(names))
@@ -160,9 +182,9 @@ def revise(training: CoreTriplesFactory, held_out: Tensor | None, labels: Labels
     inverses = training.create_inverse_triples
     metadata = {ATTRIBUTES_KEY: declaration}
     return Revision(
-        VerbatimTriplesFactory(renumbered(known, ids), entities, labels.relations.ids, inverses, metadata),
-        None if held_out is None else renumbered(held, ids),
-        origins.masked_fill(origins >= len(labels.entities.labels), NEW),
-        former[is_lost],
-        renumbered(gained, ids),
+        training=VerbatimTriplesFactory(renumbered(known, ids), entities, labels.relations.ids, inverses, metadata),
+        held_out=None if held_out is None else renumbered(held, ids),
+        origins=origins.masked_fill(origins >= len(labels.entities.labels), NEW),
+        lost=former[is_lost],
+        gained=renumbered(gained, ids),
     )

@@ -1,6 +1,7 @@
 """Carry an embedding over to other entities and values, and fit the vectors of some of them."""
 
 import copy
+import math
 from typing import Any
 
 import torch
@@ -20,9 +21,10 @@ from ..training.objectives import SoftmaxObjective
 from ..training.optimizer import LazyAdam
 from ..training.settings import Settings
 
-#: Vectors are fitted in so many passes over their facts, at a rate that falls from this, in batches of so many facts.
+#: Vectors are fitted in so many passes over their facts, at a rate that falls from this to 0.
 _STEPS = 40
 _RATE = 0.03
+#: A batch has at most so many links and so many attribute facts, each ranked among so many negatives.
 _BATCH = 4096
 _NEGATIVES = 256
 
@@ -87,8 +89,8 @@ def fold_in(model: QueryModel, entities: Tensor, facts: Tensor) -> None:
         parameter.requires_grad_(parameter in movable)
     links, values = model.schema.split(facts)
     rows = model.graph.link_rows(links)
-    blocks = -(-max(len(rows), len(values)) // _BATCH)
-    batches = list(map(EAVBatch, rows.tensor_split(blocks), values.tensor_split(blocks), strict=True))
+    count = math.ceil(max(len(rows), len(values)) / _BATCH)
+    batches = list(map(EAVBatch, rows.tensor_split(count), values.tensor_split(count), strict=True))
     optimizer = LazyAdam(list(movable), _RATE)
     with seeded(0), torch.enable_grad(), gradients_in_place(movable):
         objective = SoftmaxObjective(model.eval(), Settings(num_negatives=_NEGATIVES))

@@ -19,7 +19,7 @@ from ..randomness import seeded
 from ..ranking.assembly import graph_of
 from ..ranking.model import RankedModel, embedding_of
 from ..ranking.ranker import Ranker
-from .changes import Revision, renumbered
+from .changes import ENDS, Revision, renumbered
 from .embeddings import carried_over, fold_in, forget, stock_carried_over
 
 #: A vector is out of date once one in so many of its entity's facts has changed. A hub's hinges on no single fact.
@@ -63,19 +63,20 @@ def _now(former: Tensor, origins: Tensor, of_new: int) -> Tensor:
 
 
 def _naming(facts: Tensor, entities: Tensor) -> Tensor:
-    return facts[entities[facts[:, ::2]].any(dim=1)]
+    """Return those of ``(n, 3)`` facts that name a flagged entity."""
+    return facts[entities[facts[:, ENDS]].any(dim=1)]
 
 
 def _fold_in_newcomers(embedding: QueryModel, revision: Revision, vectors: Tensor) -> None:
     """Fit the vectors that are lacking, as far as facts tie them to others. An island has nothing to go by."""
     is_absent = vectors == Vector.ABSENT
-    ends = revision.gained[:, ::2]
+    ends = revision.gained[:, ENDS]
     is_tied = torch.zeros_like(is_absent)
     is_tied[ends[~is_absent[ends].all(dim=1)]] = True
     is_tied &= is_absent
     vectors[is_tied] = Vector.DISTRUSTED
     facts = _naming(revision.training.mapped_triples, is_tied)
-    fold_in(embedding, is_tied, facts[(vectors[facts[:, ::2]] != Vector.ABSENT).all(dim=1)])
+    fold_in(embedding, is_tied, facts[(vectors[facts[:, ENDS]] != Vector.ABSENT).all(dim=1)])
 
 
 def _fit_anew(embedding: QueryModel, revision: Revision, is_moved: Tensor, losses: Tensor) -> None:
@@ -87,20 +88,28 @@ def _fit_anew(embedding: QueryModel, revision: Revision, is_moved: Tensor, losse
 
 
 def _take_over_counts(graph: Graph, former: Graph, revision: Revision) -> None:
+    """Spare a graph the counting of its rules, where the former one has them counted already."""
     if "paths" not in vars(former):
         return
     is_old = revision.origins != NEW
     present_ids = torch.full((former.schema.num_entities,), NEW)
     present_ids[revision.origins[is_old]] = is_old.nonzero()[:, 0]
 
-    def pairs(of: Graph, *parts: Tensor) -> Tensor:
-        facts = torch.cat(parts)
-        heads, relations, tails = facts[(facts != NEW).all(dim=1)].T
-        return torch.stack([heads, of.tail_nodes(relations, tails)], dim=1)
-
-    before = pairs(former, revision.lost, renumbered(revision.gained, revision.origins))
-    after = pairs(graph, renumbered(revision.lost, present_ids), revision.gained)
+    before = _ends_in(former, torch.cat([revision.lost, renumbered(revision.gained, revision.origins)]))
+    after = _ends_in(graph, torch.cat([renumbered(revision.lost, present_ids), revision.gained]))
     graph.paths.take_over_hits(former.paths, before, after)
+
+
+def _ends_in(graph: Graph, facts: Tensor) -> Tensor:
+    """Return the ``(m, 2)`` nodes that facts join in a graph, but for the facts of an entity that it lacks."""
+    heads, relations, tails = facts[(facts != NEW).all(dim=1)].T
+    return torch.stack([heads, graph.tail_nodes(relations, tails)], dim=1)
+
+
+def _vector_states(model: Model, num_entities: int) -> Tensor:
+    """Return the :class:`Vector` of each of a model's entities."""
+    states = model.ranker.knowledge.vectors if isinstance(model, RankedModel) else None
+    return torch.full((num_entities,), Vector.TRAINED, dtype=torch.uint8) if states is None else states
 
 
 def updated_model(model: Model, graph: Graph, revision: Revision, alters_known: bool = True) -> Model:
@@ -127,10 +136,10 @@ def updated_model(model: Model, graph: Graph, revision: Revision, alters_known: 
         )
     schema = graph_of(embedding, training).schema
     losses = _now(_count_facts(revision.lost, graph.schema), origins, 0)
-    changes = (losses + _count_facts(revision.gained, schema)) * (alters_known | (origins == NEW))
-    former = model.ranker.knowledge.vectors if isinstance(model, RankedModel) else None
-    former = torch.zeros(graph.schema.num_entities, dtype=torch.uint8) if former is None else former
-    vectors = _now(former, origins, Vector.ABSENT)
+    changes = losses + _count_facts(revision.gained, schema)
+    if not alters_known:
+        changes[origins != NEW] = 0
+    vectors = _now(_vector_states(model, graph.schema.num_entities), origins, Vector.ABSENT)
     is_moved = (changes > 0) & (changes * _FACTS_PER_CHANGE >= _count_facts(training.mapped_triples, schema))
     vectors[is_moved & (vectors == Vector.TRAINED)] = Vector.DISTRUSTED
     if isinstance(embedding, QueryModel) and distrusts:

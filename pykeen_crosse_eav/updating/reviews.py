@@ -1,6 +1,6 @@
 """From a review sheet that people have filled in to decisions, and to the facts that these add and retract."""
 
-import collections
+import itertools
 import math
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -12,16 +12,16 @@ from ..errors import InputError, unknown_name
 from ..io.account import Account, spelling_key
 from ..io.linked.structure import row_label
 from ..io.review_sheet import ACCEPT, NEW, REJECT, Entry
-from ..labels import Labels
-from ..ranking.assembly import are_among
+from ..labels import Fact, Labels
+from .changes import are_true
 
 
 class Review(NamedTuple):
     """What a sheet decides."""
 
     decisions: list[Decision]
-    added: list[tuple[str, str, str]]
-    retracted: list[tuple[str, str, str]]
+    added: list[Fact]
+    retracted: list[Fact]
     account: Account
 
 
@@ -53,8 +53,8 @@ def _verdicts(entry: Entry, labels: Labels, relation: int) -> tuple[str, list[tu
         return "rejected", [(entry.value, False), *((text, True) for text in now)]
     if word == ACCEPT:
         return "accepted", [*((text, False) for text in now), (entry.value, True)]
-    is_one = labels.values_of(relation).find(entry.decision) is not None
-    typed = [entry.decision] if is_one else [text.strip() for text in entry.decision.split(";") if text.strip()]
+    is_one_value = labels.values_of(relation).find(entry.decision) is not None
+    typed = [entry.decision] if is_one_value else [text.strip() for text in entry.decision.split(";") if text.strip()]
     right = [(_correction(labels, relation, text, entry.value), True) for text in typed]
     return "corrected", [*((text, False) for text in (*now, entry.value)), *right]
 
@@ -72,26 +72,25 @@ def _decision(entry: Entry, labels: Labels, relation: int, text: str, is_right: 
 def review_of(entries: Iterable[Entry], labels: Labels, true: Tensor) -> Review:
     """Read all the decisions, or none. ``true`` has the ``(n, 3)`` facts that the model knows or has held out."""
     decisions: list[Decision] = []
-    facts: dict[tuple[str, str, str], bool] = {}
-    counts = collections.Counter(dict.fromkeys(("accepted", "rejected", "corrected"), 0))
+    is_right_by_fact: dict[Fact, bool] = {}
+    counts = dict.fromkeys(("accepted", "rejected", "corrected"), 0)
     for entry in entries:
         try:
             if not (entry.row or entry.fingerprint) or not entry.value:
                 raise InputError("Its row or its value is empty.")
             relation = labels.relations.id_of(entry.column)
             kind, verdicts = _verdicts(entry, labels, relation)
-            own = [_decision(entry, labels, relation, text, is_right) for text, is_right in verdicts]
+            made = [_decision(entry, labels, relation, text, is_right) for text, is_right in verdicts]
         except InputError as error:
             raise InputError(f"{entry.where}: {error} Nothing was changed.") from error
         counts[kind] += 1
-        decisions += own
-        for decision, (text, is_right) in zip(own, verdicts, strict=True):
-            is_offer = not is_right and text != entry.now
-            if decision.head and not is_offer:
-                facts[decision.head, decision.relation, text] = is_right
-    wrong = [fact for fact, is_right in facts.items() if not is_right]
-    ids = labels.found_triples(wrong)
-    is_known = (ids >= 0).all(dim=1) & are_among(ids.clamp_min(0), true)
-    retracted = [fact for fact, flag in zip(wrong, is_known.tolist(), strict=True) if flag]
-    account = Account([f"Decisions: {', '.join(f'{count:,} {kind}' for kind, count in counts.items())}."])
-    return Review(decisions, [fact for fact, is_right in facts.items() if is_right], retracted, account)
+        decisions += made
+        for decision, (text, is_right) in zip(made, verdicts, strict=True):
+            # To reject what was only offered retracts nothing.
+            if decision.head and (is_right or text == entry.now):
+                is_right_by_fact[Fact(decision.head, decision.relation, text)] = is_right
+    added = [fact for fact, is_right in is_right_by_fact.items() if is_right]
+    wrong = [fact for fact, is_right in is_right_by_fact.items() if not is_right]
+    retracted = list(itertools.compress(wrong, are_true(labels.found_triples(wrong), true)))
+    told = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
+    return Review(decisions, added, retracted, Account([f"Decisions: {told}."]))

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ..answers.decisions import Decisions
+from ..answers.distinct_rows import ROUNDING
 from ..errors import InputError
 from ..graph.queries import HEAD, RELATION
 from ..graph.traits import ids_of
@@ -19,13 +20,10 @@ from ..io.account import Account, counted, some
 from ..io.rows import Rows, read_rows
 from ..io.sheets import Source
 from ..io.words import known_words
-from ..labels import Labels
+from ..labels import PARTS, Labels
 from ..ranking.assembly import are_among
 from ..traits import WORD_COLUMNS
 from .changes import Change
-
-#: A mean of the same numbers may differ by this share, as it depends on their order.
-_ROUNDING = 1e-14
 
 
 def _heads(rows: Rows, whole: bool) -> list[str | None]:
@@ -34,27 +32,35 @@ def _heads(rows: Rows, whole: bool) -> list[str | None]:
     return [key or (label if by_place else None) for key, label in zip(rows.keys, rows.table.entities(), strict=True)]
 
 
+def _matched(rows: Rows, places: list[int], names: list[str], labels: Labels, true: Tensor) -> list[str]:
+    """Give the rows at some places one each of as many names, so that they share the most values with their facts."""
+    ids = torch.tensor([labels.entities.ids.get(name, -1) for name in names])
+    known = set(labels.facts(true[torch.isin(true[:, HEAD], ids)]))
+    shared = []
+    for place in places:
+        values = [(relation, tail) for relation, cells in rows.values.items() for tail in cells[place]]
+        shared.append([sum((name, *value) in known for value in values) for name in names])
+    _, chosen = scipy.optimize.linear_sum_assignment(shared, maximize=True)
+    return [names[choice] for choice in chosen]
+
+
 def _part_namesakes(rows: Rows, heads: list[str | None], labels: Labels, true: Tensor) -> None:
     """Where training kept the rows of one name apart, as ``Ada`` and ``Ada (2)``, give each the likeliest of these."""
     places_of = collections.defaultdict(list)
     for place, head in enumerate(heads):
         places_of[head].append(place)
     for head, places in places_of.items():
-        numbered = (name for number in itertools.count(2) if (name := f"{head} ({number})") not in places_of)
-        if head is None or len(places) == 1 or (second := next(numbered)) not in labels.entities.ids:
+        if head is None or len(places) == 1:
             continue
-        names = [head, second, *itertools.islice(numbered, len(places) - 2)]
-        ids = torch.tensor([labels.entities.ids.get(name, -1) for name in names])
-        known = set(labels.frame(true[torch.isin(true[:, HEAD], ids)]).itertuples(index=False, name=None))
-        shared = [
-            [
-                sum((name, r, tail) in known for r, cells in rows.values.items() for tail in cells[place])
-                for name in names
-            ]
-            for place in places
-        ]
-        for place, chosen in zip(places, scipy.optimize.linear_sum_assignment(shared, maximize=True)[1], strict=True):
-            heads[place] = names[chosen]
+        numbered = (name for number in itertools.count(2) if (name := f"{head} ({number})") not in places_of)
+        names = [head, *itertools.islice(numbered, len(places) - 1)]
+        if names[1] in labels.entities.ids:
+            for place, name in zip(places, _matched(rows, places, names, labels, true), strict=True):
+                heads[place] = name
+
+
+def _as_frame(facts: Iterable[tuple[Any, ...]]) -> pd.DataFrame:
+    return pd.DataFrame(facts, columns=[*PARTS, "number"]).astype({"number": float})
 
 
 def _cells(rows: Rows, heads: list[str | None]) -> pd.DataFrame:
@@ -67,19 +73,19 @@ def _cells(rows: Rows, heads: list[str | None]) -> pd.DataFrame:
         for tail in cell
         if head is not None
     ]
-    return pd.DataFrame(facts, columns=["head", "relation", "tail", "number"]).astype({"number": float})
+    return _as_frame(facts)
 
 
 def _settled(rows: Rows, heads: list[str | None], decisions: Decisions) -> pd.DataFrame:
     """Return, as :func:`_cells` does, the values that reviews have given to cells which are blank."""
     places = {head: place for place, head in enumerate(heads) if head is not None}
     facts = [
-        (own.head, own.relation, own.tail, own.number)
-        for own in decisions.all
-        if own.is_right and own.head in places and own.relation in rows.values
-        if not rows.values[own.relation][places[own.head]]
+        (*decision.fact, decision.number)
+        for decision in decisions.all
+        if decision.is_right and decision.head in places and decision.relation in rows.values
+        if not rows.values[decision.relation][places[decision.head]]
     ]
-    return pd.DataFrame(facts, columns=["head", "relation", "tail", "number"]).astype({"number": float})
+    return _as_frame(facts)
 
 
 def _has_other_number(cells: pd.DataFrame, known: pd.DataFrame) -> Tensor:
@@ -87,7 +93,7 @@ def _has_other_number(cells: pd.DataFrame, known: pd.DataFrame) -> Tensor:
     cell = ["head", "relation"]
     means = known.groupby(cell, as_index=False)["number"].mean()
     pairs = cells[[*cell, "number"]].reset_index().merge(pd.concat([known[[*cell, "number"]], means]), on=cell)
-    same = pairs["index"][np.isclose(pairs["number_x"], pairs["number_y"], rtol=_ROUNDING, atol=0)]
+    same = pairs["index"][np.isclose(pairs["number_x"], pairs["number_y"], rtol=ROUNDING, atol=0)]
     return torch.tensor((cells["number"].notna() & ~cells.index.isin(same)).to_numpy())
 
 
@@ -114,6 +120,28 @@ def _require_same_order(is_changed: Tensor) -> None:
         )
 
 
+def _are_of_columns(facts: Tensor, names: Iterable[str], labels: Labels) -> Tensor:
+    return torch.isin(facts[:, RELATION], torch.tensor([labels.relations.ids[name] for name in names]))
+
+
+def _lacking_rows(rows: Rows, heads: list[str], labels: Labels, true: Tensor, words: pd.DataFrame) -> list[str]:
+    """Return the entities that have a value or a word in one of the table's columns, but no row in it."""
+    with_values = labels.entities.labels[true[_are_of_columns(true, rows.places, labels), HEAD].numpy()]
+    with_words = words["head"][_are_read(rows, labels, words)]
+    return sorted({*with_values, *with_words}.difference(heads))
+
+
+def _account_of_rows(num_new: int, is_edited: Tensor, lacking: list[str], whole: bool, num_keyless: int) -> list[str]:
+    num_edited = int(is_edited.sum())
+    lines = [f"Rows: {num_new:,} new, {num_edited:,} edited, {len(is_edited) - num_edited:,} unchanged."]
+    if lacking:
+        told = f"{counted(len(lacking), 'row')} that the table lacks: {some(lacking)}."
+        lines.append(f"Retracted {told}" if whole else f"Kept {told} To retract them, say that the table is whole.")
+    if num_keyless:
+        lines.append(f"Passed over {counted(num_keyless, 'row')} without a key.")
+    return lines
+
+
 def change_of_table(
     source: Source, labels: Labels, true: Tensor, whole: bool, decisions: Decisions, **reading: Any
 ) -> tuple[Change, Account]:
@@ -131,39 +159,27 @@ def change_of_table(
     ids = {**labels.entities.ids, **newcomers}
     present = torch.tensor([ids[head] for head in named], dtype=torch.long).unique()
 
-    def of_columns(names: Iterable[str]) -> Tensor:
-        return torch.isin(true[:, RELATION], torch.tensor([labels.relations.ids[name] for name in names]))
-
-    of_rows = torch.isin(true[:, HEAD], present)
-    retracted = true[of_rows & of_columns(rows.places) & ~are_among(true, facts)]
+    is_in_table = torch.isin(true[:, HEAD], present) & _are_of_columns(true, rows.places, labels)
+    retracted = true[is_in_table & ~are_among(true, facts)]
     words, reworded = _words(rows, heads, labels)
     is_new = ~are_among(facts, true) | _has_other_number(cells, labels.declaration.traits.numbers)
-    others = torch.from_numpy(ids_of(pd.Series(sorted(reworded)), ids))
-    changed = torch.cat([retracted[:, HEAD], facts[is_new, HEAD], others]).unique()
-    is_known = present < labels.schema.num_entities
-    is_edited = torch.isin(present[is_known], changed)
+    reworded_ids = torch.from_numpy(ids_of(pd.Series(sorted(reworded)), ids))
+    changed = torch.cat([retracted[:, HEAD], facts[is_new, HEAD], reworded_ids]).unique()
+    known_rows = present[present < labels.schema.num_entities]
+    is_edited = torch.isin(known_rows, changed)
     if rows.table.key is None and not whole:
         _require_same_order(is_edited)
 
-    is_read = _are_read(rows, labels, words)
-    of_table = {*labels.entities.labels[true[of_columns(rows.places), HEAD].numpy()], *words["head"][is_read]}
-    lacking_rows = sorted(of_table.difference(named))
-    dropped = [ids[row] for row in lacking_rows if whole]
+    lacking = _lacking_rows(rows, named, labels, true, words)
+    dropped = [ids[row] for row in lacking] if whole else []
     if whole:
-        is_lacking = torch.isin(true[:, HEAD], torch.tensor(dropped, dtype=torch.long))
-        retracted = torch.cat([retracted, true[is_lacking & of_columns({*rows.places, *labels.declaration.columns})]])
-        words = words[~words["head"].isin(lacking_rows)]
+        is_dropped = torch.isin(true[:, HEAD], torch.tensor(dropped, dtype=torch.long))
+        is_cell = _are_of_columns(true, {*rows.places, *labels.declaration.columns}, labels)
+        retracted = torch.cat([retracted, true[is_dropped & is_cell]])
+        words = words[~words["head"].isin(lacking)]
     # An edited row is answered from all its cells, so none of them stays held out.
     is_added = torch.isin(facts[:, HEAD], changed)
     numbers = cells["number"].to_numpy()[is_added.numpy()]
     change = Change(retracted, facts[is_added], list(newcomers), numbers, present.tolist(), dropped, words)
-
-    account = Account(rows.account)
-    counts = {"new": (~is_known).sum(), "edited": is_edited.sum(), "unchanged": (~is_edited).sum()}
-    account.append(f"Rows: {', '.join(f'{int(count):,} {kind}' for kind, count in counts.items())}.")
-    if len(lacking_rows):
-        told = f"{counted(len(lacking_rows), 'row')} that the table lacks: {some(lacking_rows)}."
-        account.append(f"Retracted {told}" if whole else f"Kept {told} To retract them, say that the table is whole.")
-    if len(named) < len(heads):
-        account.append(f"Passed over {counted(len(heads) - len(named), 'row')} without a key.")
-    return change, account
+    told = _account_of_rows(len(present) - len(known_rows), is_edited, lacking, whole, len(heads) - len(named))
+    return change, Account([*rows.account, *told])

@@ -9,7 +9,7 @@ from pykeen_crosse_eav.answers.doubts.columns import Column
 from pykeen_crosse_eav.answers.doubts.contexts import Context
 from pykeen_crosse_eav.answers.doubts.doubter import Doubter
 from pykeen_crosse_eav.answers.doubts.numbers import _medians_of_others
-from pykeen_crosse_eav.answers.doubts.prediction import Tally
+from pykeen_crosse_eav.answers.doubts.prediction import GroupCounts
 from pykeen_crosse_eav.answers.doubts.spelling import likely_sources
 
 CITIES = np.array(
@@ -130,10 +130,10 @@ def test_a_reason_counts_the_other_rows(spoilt):
     assert ground.with_tail == 0
     assert set(ground.witnesses) <= set(mates.index)
     why = predictor.doubts(len(truth), why=True).set_index("head")["why"]
-    counts = f"{ground.with_instead} of {ground.rows} other rows with this {ground.relations[0]}"
-    assert why["r0"] == f"{counts} have {truth['r0', 'city']}; 1 keystroke apart"
+    counts = f"{ground.with_instead} of {ground.rows} other rows with the same {ground.relations[0]}"
+    assert why["r0"] == f"{counts} have {truth['r0', 'city']}; the two are 1 keystroke apart"
     assert why["r3"].endswith("10 times that")
-    assert why["r8"].endswith("two digits swapped")
+    assert why["r8"].endswith("two digits are swapped")
 
 
 def test_a_wrong_foreign_key_is_doubted():
@@ -142,6 +142,21 @@ def test_a_wrong_foreign_key_is_doubted():
     dataset = dataset_of(facts[1:], facts[:1], facts[1:2], ["floor", "team"])
     doubts = eav.fit(dataset, epochs=1, evidence=False, **QUIET).doubts(1)
     assert doubts[["head", "tail", "instead"]].to_numpy().tolist() == [["p0", "boss5", "boss0"]]
+
+
+@pytest.mark.parametrize("is_a_row", [True, False])
+def test_a_key_that_is_spelt_like_another_is_a_typo_only_if_it_names_no_row(is_a_row):
+    bosses = [f"manager{i % 6 + 100}" for i in range(300)]
+    bosses[0] = "manager107"
+    facts = [f"p{i} boss {boss}" for i, boss in enumerate(bosses)]
+    facts += [f"p{i} floor floor{i % 5}" for i in range(300)]
+    facts += [f"manager{i} floor floor{i % 5}" for i in range(100, 107 + is_a_row)]
+    dataset = dataset_of(facts[:-1], facts[-1:], facts[1:2], ["floor"])
+    model = eav.KGEEAV(triples_factory=dataset.training, embedding_dim=4, random_seed=0)
+    predictor = eav.Predictor(model, dataset.training)
+    predictor.held_out = dataset.validation.mapped_triples
+    doubts = predictor.doubts(5, why=True)
+    assert doubts["why"].str.contains("keystroke").any() != is_a_row
 
 
 @pytest.mark.parametrize("held_out", [False, True])
@@ -182,7 +197,7 @@ def test_counts_and_medians_leave_the_cell_out(seed):
     random = np.random.default_rng(seed)
     codes, groups, weights = random.permutation(60) % 5, random.integers(-1, 9, 60), random.random(60)
     column = Column(0, 0, np.arange(60), codes, np.array(list("abcde"), object), np.full(5, np.nan), 60)
-    tally = Tally(column, Context((1,), groups))
+    tally = GroupCounts(column, Context((1,), groups))
     tally.count(weights, np.zeros(60))
     tally.prior = 0.5
     medians = _medians_of_others(groups, weights)

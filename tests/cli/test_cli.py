@@ -16,8 +16,8 @@ from pykeen_crosse_eav.errors import InputError
 from pykeen_crosse_eav.tuning import KGEEAV_GRID
 
 
-def run(*arguments, code=0):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+def run(*arguments, code=0, stdin=None, charset="utf-8"):
+    result = CliRunner(charset).invoke(main, list(map(str, arguments)), stdin, catch_exceptions=False)
     logging.disable(logging.NOTSET)
     assert result.exit_code == code, result.output
     return result
@@ -69,6 +69,45 @@ def test_answers_in_every_format(work, tmp_path):
         "Zoe"
         in run("predict", model, "--head", "Zoe", "--relation", "language", "--facts", tmp_path / "zoe.csv").stdout
     )
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "{ada},hobby,?\n?,married_to,{ben}\n\n{ada},?,{ben}\n{ben},language,?\n",
+        "{ada}\thobby\t\n\tmarried_to\t{ben}\n{ada}\t\t{ben}\n{ben}\tlanguage\n",
+        "tail,head,relation\n,{ada},hobby\n{ben},,married_to\n{ben},{ada},\n,{ben},language\n",
+    ],
+)
+def test_many_queries_get_the_answers_of_each_in_their_order(work, tmp_path, layout):
+    model = work[0] / "model"
+    ada, ben = work[1].query("relation == 'hobby'")["head"].unique()[:2]
+    queries = [(ada, "hobby", None), (None, "married_to", ben), (ada, None, ben), (ben, "language", None)]
+    predictor = eav.load(model)
+    expected = pd.concat([predictor.predict(*query, k=2, why=True) for query in queries], ignore_index=True)
+    text = layout.format(ada=ada, ben=ben)
+    (tmp_path / "queries.txt").write_text(text)
+    command = ["predict", model, "-k", 2, "--why", "--queries"]
+    from_file = pd.read_csv(io.StringIO(run(*command, tmp_path / "queries.txt", "--format", "csv").stdout))
+    from_pipe = pd.DataFrame(json.loads(run(*command, "-", "--format", "json", stdin=text).stdout))
+    for answers in (from_file, from_pipe):
+        pd.testing.assert_frame_equal(answers, expected, check_dtype=False, atol=1e-4)
+
+
+def test_a_bad_query_is_named_by_its_line(work):
+    command = ["predict", work[0] / "model", "--queries", "-"]
+    first = f"{work[1]['head'][0]},hobby,?\n"
+    assert "input, line 2: Unknown entity 'Nobody'" in run(*command, stdin=first + "Nobody,hobby,?", code=1).stderr
+    for bad in ("a,b,c", "a,?,?", "a,b,?,d"):
+        assert "line 3: expected a head" in run(*command, stdin=2 * first + bad, code=1).stderr
+    assert "or else --queries" in run(*command, "--head", "x", code=2).stderr
+    assert run(*command, "--format", "csv", "--why", stdin="").stdout == "head,relation,tail,score,probability,why\n"
+
+
+def test_redirected_output_is_utf8_under_a_legacy_code_page(work, tmp_path):
+    (tmp_path / "new.csv").write_text("东京,mother_tongue,Greek\n", encoding="utf-8")
+    command = ["predict", work[0] / "model", "--relation", "language", "--head"]
+    assert "东京".encode() in run(*command, "东京", "--facts", tmp_path / "new.csv", charset="cp1252").stdout_bytes
 
 
 def test_evaluate(work, tmp_path):

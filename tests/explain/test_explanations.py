@@ -128,7 +128,7 @@ def test_a_value_is_explained_by_paths_and_by_other_values():
     vectors, ids = predictor.model.entity_representations[0]().detach(), predictor.training.entity_to_id
     distances = [float((vectors[ids[support.fact.head]] - vectors[ids["p0"]]).norm()) for support in path.supports]
     assert (len(distances), distances) == (7, sorted(distances))
-    assert "p0 lives lyon; lyon speaks fr. This comes with speaks in 7 of 8 cases, such as p" in str(why)
+    assert "p0 lives lyon; lyon speaks fr. Such a path comes with speaks in 7 of 8 cases, such as p" in str(why)
     assert json.loads(why.to_json())["paths"][0]["facts"][1] == {
         "head": "lyon",
         "relation": "speaks",

@@ -17,6 +17,7 @@ from pykeen_crosse_eav.errors import InputError
 from pykeen_crosse_eav.graph.holders import Holders
 from pykeen_crosse_eav.graph.queries import TAIL, batches_of
 from pykeen_crosse_eav.graph.routes import chain_between
+from pykeen_crosse_eav.ranking.combiner import Combiner
 from pykeen_crosse_eav.ranking.measuring import measure
 
 PARTS = ["head", "relation", "tail"]
@@ -81,6 +82,24 @@ def test_any_candidate_of_any_query_is_explained_by_its_own_score(predictor, peo
             assert why.runner_up.fact == tuple(other[PARTS])
             assert_adds_up(why.runner_up, other["score"], other["probability"], known)
             assert f"{'runner-up' if place == 0 else 'best answer'} is {other[asked]} " in why.contrast
+
+
+def test_reasons_take_no_second_scoring_and_change_no_answer(predictor, people, monkeypatch):
+    heads, relations, _ = people.testing.triples[::200].T
+    plain = predictor.predict(heads, relations, k=35)
+    some = {"relations": "language", "entities": people.testing.triples[::20, 0], "quiet": True}
+    plain_fills = predictor.complete(**some)
+    scored = []
+    score = Combiner.score
+    monkeypatch.setattr(Combiner, "score", lambda *given: scored.append(len(given[-1])) or score(*given))
+    explained = predictor.predict(heads, relations, k=35, why=True)
+    assert sum(scored) == len(heads)
+    pd.testing.assert_frame_equal(explained.drop(columns="why"), plain)
+    for row in explained.iloc[::33].to_dict("records"):
+        assert row["why"] == predictor.explain(row["head"], row["relation"], row["tail"]).summary()
+    fills = predictor.complete(**some, why=True)
+    pd.testing.assert_frame_equal(fills.drop(columns="why"), plain_fills)
+    assert fills["why"].iloc[-1] == predictor.explain(*fills.iloc[-1][PARTS]).summary()
 
 
 def test_the_sources_weights_are_the_combiners_terms_and_leave_nothing_over(predictor, people):

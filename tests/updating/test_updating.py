@@ -266,7 +266,7 @@ def test_a_stock_model_takes_facts_if_it_has_evidence():
 
 @pytest.mark.parametrize("name", ["default", "default-ac-cra", "fastcrosse", "table", "transr-ac-cra"])
 def test_a_model_of_version_1_takes_facts(name, request, tmp_path):
-    old = eav.load(request.path.parent / "fixtures" / "version-1" / name / "model")
+    old = eav.load(request.path.parents[1] / "fixtures" / "version-1" / name / "model")
     known = sorted(labelled(old.training))
     head, relation, _ = next(fact for fact in known if fact[1] in old.attributes)
     leaving = [fact for fact in known if head in fact]

@@ -15,7 +15,7 @@ from .spelling import extends, habit_chances, likely_sources, replacements, typo
 
 #: Of the mix-ups, this share takes any of the column's values alike, and as many again take a stray one.
 _ODD_SHARE = 0.01
-#: Rivals are sought for this share of a column's cells, the most suspect, and for at least so many.
+#: Alternatives are sought for this share of a column's cells, the most suspect, and for at least so many.
 _EXAMINED_SHARE = 0.05
 MIN_EXAMINED = 2000
 #: A misspelling is seldom more common than this share of the right spelling.
@@ -29,7 +29,7 @@ _GROSS_SHARE = 0.2
 #: This share of a word's slips add something to its end.
 _ADDITION_SHARE = 0.1
 #: The alphabet of a column that has only numbers.
-_DIGITS = 10
+_NUM_DIGITS = 10
 
 
 class Rates(NamedTuple):
@@ -47,8 +47,8 @@ class Judgement(NamedTuple):
     slipped: np.ndarray
     #: ``(terms, n)`` logarithms of what each term multiplies its chance by.
     terms: np.ndarray
-    #: For the cells that have a likelier rival: the one that was most likely meant, its terms, and whether the cell
-    #: is a slip for it.
+    #: For the cells that have a likelier alternative: the one that was most likely meant, its terms, and whether the
+    #: cell is a slip for it.
     instead: Guesses
     instead_terms: np.ndarray
     is_slip: np.ndarray
@@ -58,12 +58,15 @@ class Channel:
     """Judges the cells of one column."""
 
     def __init__(self, prediction: Prediction, least_examined: int) -> None:
+        """Alternatives are sought for ``least_examined`` cells or more."""
+        column = prediction.column
         self.prediction = prediction
-        self.column = column = prediction.column
-        self.examined = max(MIN_EXAMINED, least_examined, int(_EXAMINED_SHARE * len(column)))
-        self.alphabet = _DIGITS if prediction.characters is None else prediction.characters.alphabet
-        #: The values that each value may be a typo of.
-        self.sources = likely_sources(column.labels, column.counts, prediction.words, self.alphabet)
+        self.column = column
+        self.num_examined = max(MIN_EXAMINED, least_examined, int(_EXAMINED_SHARE * len(column)))
+        self.alphabet = _NUM_DIGITS if prediction.characters is None else prediction.characters.alphabet
+        #: The two values that each value may be a typo of, or -1.
+        may_be_misspelt = prediction.words[~np.isin(prediction.words, column.keys)]
+        self.sources = likely_sources(column.labels, column.counts, may_be_misspelt, self.alphabet)
         #: For each value, the chance that a slip gives it whatever was meant.
         self.gross = np.where(np.isnan(column.numbers), 0, _GROSS_SHARE * prediction.strays)
         #: For each value, how many cells could have slipped to it.
@@ -76,7 +79,8 @@ class Channel:
         """Take on the table's habits in typos, and work out the chance that a slip in any cell gives each value."""
         self.habits = habits
         codes = self.column.codes
-        meant, chances = self._slips(np.unique(codes, return_index=True)[1])
+        _, one_cell_of_each = np.unique(codes, return_index=True)
+        meant, chances = self._slips(one_cell_of_each)
         masses = self.prediction.shares(meant) * chances
         self.slip_shares = self.gross + np.bincount(codes[meant.cells], masses, len(self.gross))
 
@@ -88,6 +92,7 @@ class Channel:
         return replacements(column.labels[suspects], column.labels[self.sources[suspects, 0]]), chances
 
     def _typo_chances(self, guesses: Guesses) -> np.ndarray:
+        """Return the chance that a typo of each guess gives what its cell holds."""
         labels = self.column.labels
         pairs, places = np.unique(self.column.codes[guesses.cells] * len(labels) + guesses.codes, return_inverse=True)
         written, meant = np.divmod(pairs, len(labels))
@@ -99,6 +104,7 @@ class Channel:
         # What is added to a value is as likely as it would be at the end of a new one.
         endings = self.prediction.novelties[written[added]] * self.prediction.reality.sum()
         chances[added] += _ADDITION_SHARE * endings.clip(max=1)
+        chances[np.isin(written, self.column.keys)] = 0
         return chances[places]
 
     def _slips(self, cells: np.ndarray) -> tuple[Guesses, np.ndarray]:
@@ -112,7 +118,8 @@ class Channel:
         meant, chance = numbers.slips(numbers.own[cells])
         is_other = np.isfinite(meant) & (meant != numbers.own[cells])
         others = column.number_guesses(np.broadcast_to(cells, meant.shape)[is_other], meant[is_other])
-        return _joined([typos, others]), np.append(self._typo_chances(typos), np.full(len(others.cells), chance))
+        chances = np.append(self._typo_chances(typos), np.full(len(others.cells), chance))
+        return Guesses.join([typos, others]), chances
 
     def first_weights(self, rates: Rates) -> np.ndarray:
         """Return the chance that each cell is right, by its value alone and as if no other cell had that value.
@@ -126,32 +133,31 @@ class Channel:
         prediction.count(np.where(may_be_typo, _SUSPECT_WEIGHT, 1)[self.column.codes])
         as_slip = rates.slip * len(self.column) * self.slip_shares
         # The further a value's count exceeds what chance would give, the less it looks like a slip.
-        as_slip *= ((1 + as_slip) / counts).clip(max=1) ** 2 * np.exp(-(counts - 1) / (_REPEAT_SHARE * self.exposed))
+        beyond_chance = ((1 + as_slip) / counts).clip(max=1) ** 2
+        beyond_repeats = np.exp(-(counts - 1) / (_REPEAT_SHARE * self.exposed))
+        as_slip *= beyond_chance * beyond_repeats
         as_real = (len(counts) + prediction.novelty * len(self.column)) * prediction.novelties + TINY
         self.slipped = (as_slip / (as_slip + as_real))[self.column.codes]
         return 1 - self.slipped
 
-    def _rivals(self, cells: np.ndarray) -> tuple[Guesses, np.ndarray]:
+    def _alternatives(self, cells: np.ndarray) -> tuple[Guesses, np.ndarray]:
         """Return the distinct values that these cells might hold instead, and the chance of a slip from each."""
         column = self.column
         prediction = self.prediction
         commonest = np.argsort(-prediction.totals, kind="stable")[:2]
-        parts = [column.guesses(np.repeat(cells, len(commonest)), np.tile(commonest, len(cells)))]
-        parts += [tally.rivals(cells) for tally in prediction.tallies]
-        named = _joined(parts)
-        slips, chances = self._slips(cells)
-        parts = [slips, named]
-        slip_chances = [chances, self._typo_chances(named)]
+        of_column = column.guesses(np.repeat(cells, len(commonest)), np.tile(commonest, len(cells)))
+        common = Guesses.join([of_column, *(counts.commonest(cells) for counts in prediction.group_counts)])
+        slips, of_slips = self._slips(cells)
+        parts = [slips, common]
+        slip_chances = [of_slips, self._typo_chances(common)]
         if prediction.numbers is not None:
             expected = prediction.numbers.expected(prediction.regression or prediction.numbers.spread, cells)
             parts.append(column.number_guesses(cells, expected).take(np.isfinite(expected)))
             slip_chances.append(np.zeros(len(parts[-1].cells)))
-        rivals = _joined(parts)
-        order = np.lexsort((np.nan_to_num(rivals.numbers), rivals.codes, rivals.cells))
-        keys = np.nan_to_num(np.stack(rivals.take(order)))
-        order = order[(np.diff(keys, prepend=-2) != 0).any(axis=0)]
-        order = order[~column.is_held(rivals.take(order))]
-        return rivals.take(order), np.concatenate(slip_chances)[order]
+        alternatives = Guesses.join(parts)
+        kept = _distinct(alternatives)
+        kept = kept[~column.is_held(alternatives.take(kept))]
+        return alternatives.take(kept), np.concatenate(slip_chances)[kept]
 
     def _repeats(self) -> np.ndarray:
         """Return for each cell how often the others that could have slipped to its value have done so."""
@@ -160,38 +166,54 @@ class Channel:
         trust = _REPEAT_TRUST * (1 - self.prediction.novelty)
         return trust * others.clip(min=0) / (self.exposed + self.column.counts)[codes]
 
+    def _mix_ups(self, held: Guesses, weights: np.ndarray, rate: float) -> np.ndarray:
+        """Return the chance that a mix-up writes what each cell holds."""
+        prediction = self.prediction
+        is_known = (prediction.totals[held.codes] - weights).clip(0, 1)
+        odd = is_known / len(self.column.labels) + prediction.strays[held.codes]
+        return rate * ((1 - 2 * _ODD_SHARE) * prediction.shares(held) + _ODD_SHARE * odd)
+
     def judge(self, weights: np.ndarray, rates: Rates) -> Judgement:
-        """Judge every cell, by counts in which the other cells have these weights."""
+        """Judge every cell, by counts in which the other cells have these weights.
+
+        An ``as_`` array has, for each cell, the chance that it came about in that way. A ``by_`` array has the same
+        for each alternative: that it was meant, and became the cell's value in that way.
+        """
         column = self.column
         prediction = self.prediction
         prediction.fit(weights, 1 - self.slipped, rates.mix_up)
-        own = column.guesses(np.arange(len(column)), column.codes)
-        as_right, terms = prediction.chances(own)
-        is_known = (prediction.totals[own.codes] - weights).clip(0, 1)
-        odd = is_known / len(column.labels) + prediction.strays[own.codes]
-        mix_ups = rates.mix_up * ((1 - 2 * _ODD_SHARE) * prediction.shares(own) + _ODD_SHARE * odd)
+        held = column.guesses(np.arange(len(column)), column.codes)
+        as_right, terms = prediction.chances(held)
+        mix_ups = self._mix_ups(held, weights, rates.mix_up)
         as_mix_up = mix_ups * (1 - as_right)
 
-        suspicion = (as_mix_up + rates.slip * self.slip_shares[own.codes]) / as_right + self.slipped
-        rivals, slip_chances = self._rivals(np.argsort(-suspicion, kind="stable")[: self.examined])
-        chances, rival_terms = prediction.chances(rivals)
-        chances /= np.maximum(np.bincount(rivals.cells, chances)[rivals.cells], 1)
+        suspicion = (as_mix_up + rates.slip * self.slip_shares[held.codes]) / as_right + self.slipped
+        alternatives, slip_chances = self._alternatives(np.argsort(-suspicion, kind="stable")[: self.num_examined])
+        cells = alternatives.cells
+        chances, alternative_terms = prediction.chances(alternatives)
+        chances /= np.maximum(np.bincount(cells, chances)[cells], 1)
+
         repeats = self._repeats()
-        is_source = (rivals.codes >= 0) & (rivals.codes == self.sources[own.codes[rivals.cells], 0])
-        by_slip = chances * (rates.slip * slip_chances + is_source * repeats[rivals.cells])
-        by_mix_up = chances * mix_ups[rivals.cells]
-        as_gross = rates.slip * self.gross[own.codes] + repeats * ~np.isnan(own.numbers)
-        as_slip = np.bincount(rivals.cells, by_slip, len(column)) + as_gross * (1 - as_right)
-        by_mix_up += chances * as_gross[rivals.cells]
+        is_source = (alternatives.codes >= 0) & (alternatives.codes == self.sources[held.codes[cells], 0])
+        by_slip = chances * (rates.slip * slip_chances + is_source * repeats[cells])
+        gross_slips = rates.slip * self.gross[held.codes] + repeats * ~np.isnan(held.numbers)
+        as_slip = np.bincount(cells, by_slip, len(column)) + gross_slips * (1 - as_right)
+        # A gross slip tells as little of what was meant as a mix-up does.
+        by_mix_up = chances * mix_ups[cells] + chances * gross_slips[cells]
 
         odds = (as_slip + as_mix_up) / (as_right * (1 - sum(rates)))
         slipped = as_slip / (as_slip + as_mix_up + TINY)
         self.slipped = slipped * odds / (1 + odds)
-        likelier = np.flatnonzero((chances > as_right[rivals.cells]) | (odds[rivals.cells] > 1))
-        best = best_two(rivals.cells[likelier], (by_slip + by_mix_up)[likelier], len(column))[:, 0]
+        likelier = np.flatnonzero((chances > as_right[cells]) | (odds[cells] > 1))
+        best = best_two(cells[likelier], (by_slip + by_mix_up)[likelier], len(column))[:, 0]
         best = likelier[best[best >= 0]]
-        return Judgement(odds, slipped, terms, rivals.take(best), rival_terms[:, best], by_slip[best] > by_mix_up[best])
+        is_slip = by_slip[best] > by_mix_up[best]
+        return Judgement(odds, slipped, terms, alternatives.take(best), alternative_terms[:, best], is_slip)
 
 
-def _joined(parts: list[Guesses]) -> Guesses:
-    return Guesses(*map(np.concatenate, zip(*parts, strict=True)))
+def _distinct(guesses: Guesses) -> np.ndarray:
+    """Return the place of the first of each distinct guess, sorted by cell."""
+    order = np.lexsort((np.nan_to_num(guesses.numbers), guesses.codes, guesses.cells))
+    keys = np.nan_to_num(np.stack(guesses.take(order)))
+    is_first = (np.diff(keys, prepend=-1) != 0).any(axis=0)
+    return order[is_first]

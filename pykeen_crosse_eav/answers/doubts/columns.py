@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,11 @@ class Guesses(NamedTuple):
     codes: np.ndarray
     #: NaN for what is no number.
     numbers: np.ndarray
+
+    @classmethod
+    def join(cls, parts: Sequence[Guesses]) -> Guesses:
+        """Put guesses one after another."""
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def take(self, chosen: np.ndarray) -> Guesses:
         """Keep these guesses, in this order."""
@@ -39,6 +45,8 @@ class Column:
     num_rows: int
     #: How its numbers or dates are read, if it has any.
     scale: Scale | None = None
+    #: The codes of the values that name a row of their own. Such a one is no typo, however like another it is spelt.
+    keys: Sequence[int] | np.ndarray = ()
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -52,6 +60,11 @@ class Column:
     def is_list(self) -> bool:
         """Whether any row has several cells."""
         return bool((np.diff(self.rows) == 0).any())
+
+    @property
+    def has_dates(self) -> bool:
+        """Whether its numbers are days."""
+        return self.scale is not None and self.scale.is_date
 
     def by_row(self, values: np.ndarray, preference: np.ndarray | None = None, missing: float = -1) -> np.ndarray:
         """Spread one value for each cell over the rows. Of a row's cells, that with the highest preference counts."""
@@ -89,5 +102,6 @@ def best_two(groups: np.ndarray, scores: np.ndarray, num_groups: int) -> np.ndar
     order = np.lexsort((-scores, groups))
     ranks = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
     best = np.full((num_groups, 2), -1)
-    best[groups[order][ranks < 2], ranks[ranks < 2]] = order[ranks < 2]
+    is_top = ranks < 2
+    best[groups[order][is_top], ranks[is_top]] = order[is_top]
     return best

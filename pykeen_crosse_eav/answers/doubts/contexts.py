@@ -1,5 +1,6 @@
 """Find which columns each column depends on. A *context* parts the rows into groups by one or two columns."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -33,19 +34,29 @@ class Context(NamedTuple):
     is_loose: bool = False
 
 
-def _groupings(place: int, column: Column, random: np.random.Generator) -> list[Context]:
-    """Return the ways in which a column groups the rows."""
+class _Groupings(NamedTuple):
+    """The ways in which a column groups the rows: when it is predicted, and when it predicts others."""
+
+    as_target: list[Context]
+    as_context: list[Context]
+
+
+def _groupings(place: int, column: Column, random: np.random.Generator) -> _Groupings:
     codes = column.codes.astype(np.int32)
     if column.is_list:
+        # One item stands for a list: a random one, its commonest, or its rarest that another row has too.
         counts = column.counts[codes]
         rarity = np.where(counts > 1, 1 / counts, 0)
-        preferences = (random.random(len(codes)), counts, rarity)
-        return [Context((place,), column.by_row(codes, preference), True) for preference in preferences]
+        by_random, by_commonest, by_rarest = (
+            Context((place,), column.by_row(codes, preference), is_loose=True)
+            for preference in (random.random(len(codes)), counts, rarity)
+        )
+        return _Groupings([by_random], [by_commonest, by_rarest])
     groupings = [Context((place,), column.by_row(codes))]
     if column.scale is not None and len(column.labels) > _RANGES:
         ranges = (column.counts.cumsum() * _RANGES // (len(column) + 1)).astype(np.int32)
-        groupings.append(Context((place,), column.by_row(ranges[codes]), True))
-    return groupings
+        groupings.append(Context((place,), column.by_row(ranges[codes]), is_loose=True))
+    return _Groupings(groupings, groupings)
 
 
 def _joint(first: Context, second: Context) -> Context:
@@ -62,12 +73,14 @@ class _Agreement:
         self.table = np.stack([target.groups for target in targets], axis=1)
         self.shuffled = random.permutation(len(self.table))
         counts = [np.bincount(target.groups[target.groups >= 0]).astype(float) for target in targets]
+        #: For each target, the chance that two random rows agree in it.
         self.chance = np.array([(count @ (count - 1) + 1) / (count.sum() ** 2 + 1) for count in counts])
 
     def gains(self, context: Context) -> np.ndarray:
         """Return the log-likelihood ratio for each target, over all rows, or 0 where it may be chance."""
         rows = self.shuffled[context.groups[self.shuffled] >= 0]
         rows = rows[np.argsort(context.groups[rows], kind="stable")]
+        # Each row is paired with the next one of its group.
         mated = np.flatnonzero(np.diff(context.groups[rows]) == 0)
         drawn = self.random.choice(mated, min(len(mated), _SAMPLE), replace=False)
         left = self.table[rows[drawn]]
@@ -84,7 +97,7 @@ def _siblings(place: int, column: Column) -> Context:
     """Group the items of lists by the commonest other item of their row."""
     best = best_two(column.rows, column.counts[column.codes], column.num_rows)[column.rows]
     others = np.where(best[:, 0] == np.arange(len(column)), best[:, 1], best[:, 0])
-    return Context((place,), np.where(others < 0, -1, column.codes[others]), True)
+    return Context((place,), np.where(others < 0, -1, column.codes[others]), is_loose=True)
 
 
 class Dependencies:
@@ -93,17 +106,20 @@ class Dependencies:
     def __init__(self, columns: Sequence[Column], random: np.random.Generator) -> None:
         self.columns = columns
         groupings = [_groupings(place, column, random) for place, column in enumerate(columns)]
-        # A list's random item stands for it as a target, and its other groupings as contexts.
-        targets = [each for column, own in zip(columns, groupings, strict=True) for each in own[: 2 - column.is_list]]
-        self.singles = [each for column, own in zip(columns, groupings, strict=True) for each in own[column.is_list :]]
+        targets = [target for of_column in groupings for target in of_column.as_target]
+        #: The contexts that one column gives.
+        self.singles = [context for of_column in groupings for context in of_column.as_context]
+        #: The column of each target.
         self.owners = np.array([target.columns[0] for target in targets])
         agreement = _Agreement(targets, random)
         gains = [self._by_column(single, agreement) for single in self.singles]
+        #: For each context that was tried, the one or two singles that it is made of.
         self.members: list[tuple[int, ...]] = [(place,) for place in range(len(self.singles))]
         for first, second in itertools.combinations(self._worth_pairing(), 2):
             joint = self._by_column(_joint(self.singles[first], self.singles[second]), agreement)
             gains.append(np.where(joint > _PAIR_GAIN * np.maximum(gains[first], gains[second]), joint, 0))
             self.members.append((first, second))
+        #: Columns × contexts: how much each tells.
         self.gains = np.stack(gains, axis=1)
 
     def _by_column(self, context: Context, agreement: _Agreement) -> np.ndarray:
@@ -126,7 +142,8 @@ class Dependencies:
         # Pairs are many, and must not crowd the single columns out.
         spare = [members for members in ranked if len(members) > 1][_MAX_CONTEXTS // 2 :]
         contexts = []
-        for first, *second in [members for members in ranked if members not in spare][:_MAX_CONTEXTS]:
-            context = _joint(self.singles[first], self.singles[second[0]]) if second else self.singles[first]
+        chosen = [members for members in ranked if members not in spare][:_MAX_CONTEXTS]
+        for members in chosen:
+            context = functools.reduce(_joint, (self.singles[member] for member in members))
             contexts.append(context._replace(groups=context.groups[column.rows]))
         return [*contexts, _siblings(place, column)] if column.is_list else contexts

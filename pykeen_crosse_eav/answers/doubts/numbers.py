@@ -25,8 +25,9 @@ _DECIMALS = np.arange(-6, 9)
 _STRAY_WIDTH = 10
 #: Below a hundredth of the smallest number the logarithm turns linear, so that it takes 0 and negative numbers.
 _LINEAR_PART = 0.01
-#: A regression is fitted on at most so many cells, in so many reweighted steps, and needs so many for each term.
+#: Distributions are fitted on at most so many cells.
 _SAMPLE = 2000
+#: A regression takes so many reweighted steps, and needs so many cells for each term.
 _STEPS = 8
 _CELLS_PER_TERM = 8
 #: It reads at most so many columns of numbers, and the medians of so many contexts, if they cover this share of cells.
@@ -35,20 +36,27 @@ _MAX_MEDIANS = 3
 _COVERAGE = 0.7
 #: A regression must narrow the spread to this share.
 _WORTHWHILE = 0.9
-#: A term stays if it moves the prediction by this share of the residuals' spread.
+#: A term stays if it moves the prediction by this share of the residuals' spread. In an exact fit, that spread is
+#: rounding, so it must move it by this share of the numbers' spread too.
 _NOTABLE = 0.3
+_NEGLIGIBLE = 1e-5
 #: The factors of a misplaced decimal point, a wrong metric unit and a wrong sign.
 _FACTORS = (10, 0.1, 100, 0.01, 1000, 0.001, -1)
 #: Neighbouring digits are swapped among so many leading ones.
 _DIGITS = 6
+#: A year is miscounted by one in one of its digits.
 _YEAR_SLIPS = (1, -1, 10, -10, 100, -100)
+#: Two numbers that differ by this share differ by rounding.
+_ROUNDING = 1e-14
+#: One number counts for at most one in so many of those that a spread is measured on.
+_CELLS_PER_REPEAT = 10
 
 
 def _decimals(numbers: np.ndarray) -> np.ndarray:
     """Return the place of each number's last digit that is not 0."""
     decimals = np.full(len(numbers), _DECIMALS[-1])
     for place in _DECIMALS[-2::-1]:
-        decimals[np.abs(np.round(numbers, place) - numbers) <= 1e-14 * np.abs(numbers)] = place
+        decimals[np.abs(np.round(numbers, place) - numbers) <= _ROUNDING * np.abs(numbers)] = place
     return np.where(numbers == 0, 0, decimals)
 
 
@@ -60,8 +68,9 @@ class _Warp(NamedTuple):
     @classmethod
     def of(cls, column: Column, logarithmic: bool) -> _Warp:
         sizes = np.abs(column.numbers[np.nan_to_num(column.numbers) != 0])
-        is_date = column.scale is not None and column.scale.is_date
-        return cls(_LINEAR_PART * sizes.min() if logarithmic and len(sizes) and not is_date else None)
+        if not logarithmic or not len(sizes) or column.has_dates:
+            return cls()
+        return cls(_LINEAR_PART * sizes.min())
 
     def apply(self, numbers: np.ndarray) -> np.ndarray:
         return numbers if self.unit is None else np.arcsinh(numbers / self.unit)
@@ -137,6 +146,7 @@ def _robust_fit(terms: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.
     :returns: the intercept with the slopes, and by how much each term moves the prediction where no other could.
     """
     design = np.column_stack([np.ones(len(terms)), terms])
+    # The tiny summands below keep an exact fit from dividing by zero.
     trust = 1 / (1 + (np.abs(terms).max(axis=1, initial=0) / _STRAY_WIDTH) ** 2)
     residuals = targets - np.median(targets)
     for _ in range(_STEPS):
@@ -152,14 +162,22 @@ def _medians_of_others(groups: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     """Return for each cell the median of the other numbers in its group, or NaN."""
     order = np.lexsort((numbers, groups))
     order = order[(groups[order] >= 0) & ~np.isnan(numbers[order])]
-    starts, ends = (np.searchsorted(groups[order], groups[order], side=side) for side in ("left", "right"))
-    middles = np.stack([starts + (ends - starts - 2) // 2, starts + (ends - starts - 1) // 2])
+    starts = np.searchsorted(groups[order], groups[order], side="left")
+    sizes = np.searchsorted(groups[order], groups[order], side="right") - starts
+    # The two middle places among the others. Those from the cell's own place on lie one further.
+    middles = np.stack([starts + (sizes - 2) // 2, starts + (sizes - 1) // 2])
     middles += middles >= np.arange(len(order))
+    of_others = numbers[order][middles.clip(0, len(order) - 1)].mean(axis=0)
     medians = np.full(len(numbers), np.nan)
-    medians[order] = np.where(
-        ends - starts > _MIN_MEDIAN, numbers[order][middles.clip(0, len(order) - 1)].mean(axis=0), np.nan
-    )
+    medians[order] = np.where(sizes > _MIN_MEDIAN, of_others, np.nan)
     return medians
+
+
+class _Term(NamedTuple):
+    """An input of a regression: the places of the columns that it comes from, and a number for each cell."""
+
+    columns: tuple[int, ...]
+    numbers: np.ndarray
 
 
 class Numbers:
@@ -167,11 +185,13 @@ class Numbers:
 
     def __init__(self, column: Column, random: np.random.Generator) -> None:
         self.column = column
+        #: The number in each cell, or NaN.
         self.own = column.numbers[column.codes]
-        self.is_date = column.scale is not None and column.scale.is_date
         self.sample = random.permutation(np.flatnonzero(~np.isnan(self.own)))[:_SAMPLE]
         decimals = _decimals(self.own[self.sample])
-        self.decimals = max(int(np.quantile(decimals, _BULK, method="lower")), 0 if self.is_date else _DECIMALS[0])
+        fewest = 0 if column.has_dates else _DECIMALS[0]
+        #: The place of the last digit that the column usually writes.
+        self.decimals = max(int(np.quantile(decimals, _BULK, method="lower")), fewest)
         # Numbers that are rounder than usual are so by chance, and count as usual ones.
         counts = np.bincount(decimals.clip(min=self.decimals) - _DECIMALS[0], minlength=len(_DECIMALS))
         self._precisions = (counts + 1 / len(_DECIMALS)) / (counts.sum() + 1) * 10.0**-_DECIMALS
@@ -188,7 +208,7 @@ class Numbers:
         warp = _Warp.of(self.column, logarithmic)
         # One very common number, such as 0, says nothing of where the others lie.
         distinct, counts = np.unique(self.own[self.sample], return_counts=True)
-        warped = warp.apply(np.repeat(distinct, counts.clip(max=1 + len(self.sample) // 10)))
+        warped = warp.apply(np.repeat(distinct, counts.clip(max=1 + len(self.sample) // _CELLS_PER_REPEAT)))
         centre = np.median(warped)
         spread = Spread(warp, np.broadcast_to(centre, len(self.own)), _reaches(warped - centre), 10.0**-self.decimals)
         return spread.with_best_tails(self.sample, self.own[self.sample])
@@ -197,7 +217,8 @@ class Numbers:
         """Return the chance that a new number of the column is each of these, or that a wholly wrong one is."""
         spread = self.spread.of_strays() if stray else self.spread
         precisions = self._precisions[_decimals(numbers).clip(min=self.decimals) - _DECIMALS[0]]
-        return np.nan_to_num(np.exp(spread.log_density(np.zeros(len(numbers), int), numbers)) * precisions).clip(max=1)
+        any_cell = np.zeros(len(numbers), dtype=int)  # All cells have the same centre.
+        return np.nan_to_num(np.exp(spread.log_density(any_cell, numbers)) * precisions).clip(max=1)
 
     def regression(self, place: int, columns: Sequence[Column], contexts: Sequence[Context]) -> Spread | None:
         """Predict each cell from its row's other numbers and its groups' medians, by a sum or by a product."""
@@ -206,24 +227,27 @@ class Numbers:
         found = []
         for logarithmic in (False, True):
             warp = _Warp.of(self.column, logarithmic)
-            terms: list[tuple[tuple[int, ...], np.ndarray]] = []
+            terms = [self._term_of(columns[other], logarithmic) for other in others]
+            found.append(self._regress(warp, terms))
+            warped = warp.apply(self.own)
             medians = [
-                (each.columns, _medians_of_others(each.groups, warp.apply(self.own)))
-                for each in contexts[:_MAX_MEDIANS]
+                _Term(context.columns, _medians_of_others(context.groups, warped))
+                for context in contexts[:_MAX_MEDIANS]
             ]
-            for other in others:
-                column = columns[other]
-                numbers = column.by_row(column.numbers[column.codes], missing=np.nan)[self.column.rows]
-                terms.append(((other,), _Warp.of(column, logarithmic).apply(numbers)))
-            # Medians are missing in the smallest groups, so they must earn their place.
-            found += [self._regress(warp, terms), self._regress(warp, medians + terms) if medians else None]
+            if medians:  # They are missing in the smallest groups, so they must earn their place.
+                found.append(self._regress(warp, medians + terms))
         return max(filter(None, found), key=self._gain_of, default=None)
 
-    def _regress(self, warp: _Warp, terms: list[tuple[tuple[int, ...], np.ndarray]]) -> Spread | None:
-        terms = [(places, term) for places, term in terms if np.isfinite(term[self.sample]).mean() >= _COVERAGE]
+    def _term_of(self, other: Column, logarithmic: bool) -> _Term:
+        numbers = other.by_row(other.numbers[other.codes], missing=np.nan)[self.column.rows]
+        return _Term((other.place,), _Warp.of(other, logarithmic).apply(numbers))
+
+    def _regress(self, warp: _Warp, terms: list[_Term]) -> Spread | None:
+        """Fit the terms, and drop the idle ones until none is left. None means that they do not help."""
+        terms = [term for term in terms if np.isfinite(term.numbers[self.sample]).mean() >= _COVERAGE]
         if not terms:
             return None
-        matrix = np.stack([term for _, term in terms], axis=1)
+        matrix = np.stack([term.numbers for term in terms], axis=1)
         matrix -= np.nanmedian(matrix[self.sample], axis=0)
         widths = np.nanquantile(np.abs(matrix[self.sample]), _BULK, axis=0)
         matrix /= np.where(widths > 0, widths, 1)
@@ -239,13 +263,14 @@ class Numbers:
             width = _width(targets[cells] - centres[cells])
             if width > _WORTHWHILE * _width(targets[cells] - np.median(targets[cells])):
                 break
-            idle = np.count_nonzero(effects <= _NOTABLE * width + 1e-5 * _width(targets[cells] - coefficients[0]))
-            if not idle:
-                places = tuple(dict.fromkeys(place for term in kept for place in terms[term][0]))
+            least_effect = _NOTABLE * width + _NEGLIGIBLE * _width(targets[cells] - coefficients[0])
+            num_idle = np.count_nonzero(effects <= least_effect)
+            if not num_idle:
+                places = tuple(dict.fromkeys(place for term in kept for place in terms[term].columns))
                 spread = Spread(warp, centres, _reaches(targets[cells] - centres[cells]), self.spread.step, places)
                 return spread.with_best_tails(cells, self.own[cells])
             # Not all at once: of two terms that say the same, each is idle only beside the other.
-            kept = np.delete(kept, np.argsort(effects)[: (idle + 1) // 2])
+            kept = np.delete(kept, np.argsort(effects)[: (num_idle + 1) // 2])
         return None
 
     def expected(self, spread: Spread, cells: np.ndarray) -> np.ndarray:
@@ -254,11 +279,12 @@ class Numbers:
 
     def slips(self, numbers: np.ndarray) -> tuple[np.ndarray, float]:
         """Return the ``(k, n)`` numbers that each may be a slip for, or NaN, and the chance of one such slip."""
-        meant = np.stack(list(_date_slips(numbers) if self.is_date else _number_slips(numbers)))
+        meant = np.stack(list(_date_slips(numbers) if self.column.has_dates else _number_slips(numbers)))
         return np.round(meant, _DECIMALS[-1]), 1 / len(meant)
 
 
 def _number_slips(numbers: np.ndarray) -> Iterator[np.ndarray]:
+    """Misplace the decimal point, change the sign, and swap each two neighbouring digits."""
     for factor in _FACTORS:
         yield numbers * factor
     sizes = np.abs(numbers)
@@ -267,7 +293,9 @@ def _number_slips(numbers: np.ndarray) -> Iterator[np.ndarray]:
     for digit in range(1, _DIGITS):
         unit = 10.0 ** (leading - digit)
         high, low = np.divmod(np.floor(np.round(sizes / unit, 6)) % 100, 10)
-        yield np.where(unit >= last / 2, np.sign(numbers) * (sizes + 9 * unit * (low - high)), np.nan)
+        swapped = sizes + 9 * unit * (low - high)  # 10 low + high, less 10 high + low.
+        is_written = unit >= last / 2
+        yield np.where(is_written, np.sign(numbers) * swapped, np.nan)
 
 
 def _date_slips(days: np.ndarray) -> Iterator[np.ndarray]:
@@ -275,9 +303,12 @@ def _date_slips(days: np.ndarray) -> Iterator[np.ndarray]:
     dates = pd.DatetimeIndex(np.nan_to_num(days).astype("datetime64[D]"))
     year, month, day = (np.asarray(part, dtype=int) for part in (dates.year, dates.month, dates.day))
     swapped_year = year + 9 * (year % 10 - year // 10 % 10)
-    variants = [(year, np.where(day <= 12, day, month), np.where(day <= 12, month, day)), (swapped_year, month, day)]
+    may_be_month = day <= 12
+    variants = [(year, np.where(may_be_month, day, month), np.where(may_be_month, month, day))]
+    variants.append((swapped_year, month, day))
     variants += [(year + slip, month, day) for slip in _YEAR_SLIPS]
     variants += [(year, month + slip, day) for slip in (1, -1)]
     for years, months, of_month in variants:
-        firsts = ((years - 1970) * 12 + months - 1).astype("datetime64[M]").astype("datetime64[D]")
+        months_since_epoch = (years - 1970) * 12 + months - 1
+        firsts = months_since_epoch.astype("datetime64[M]").astype("datetime64[D]")
         yield np.where(np.isnan(days), np.nan, firsts.astype(float) + of_month - 1)

@@ -25,15 +25,19 @@ _NOISE = 3
 _SHRINKAGE = 3.0
 #: One context moves the log-odds by at most so much, before its exponent.
 _MAX_TERM = 20.0
+#: Added to a group's count of a value, and to the count that is expected, so that a small group says little.
+_PSEUDO_COUNT = 0.5
 
 
-class Tally:
+class GroupCounts:
     """How often each value occurs in each group of a context. A cell counts by the chance that it is right."""
 
     def __init__(self, column: Column, context: Context) -> None:
         self.column = column
         self.context = context
+        #: Each cell's group. Group 0 has the cells that belong to none.
         self.groups = context.groups.astype(np.int64) + 1
+        # A pair is a group with a value. Each cell has one, as a place among the keys.
         self.pairs, keys = pd.factorize(self.groups * len(column.labels) + column.codes)
         self.keys = pd.Index(keys)
 
@@ -50,9 +54,8 @@ class Tally:
         self.trials = self._of_others(self.weights)
         # A group of many values is open to new ones. In a group of one value, a stray is no precedent.
         agreeing = self._of_others(self.weights * self.hits[self.pairs])
-        self.openness = self._of_others(self.weights * newness) * (
-            1 - agreeing / ((self.trials + TINY) * (self.trials + self.weights) + TINY)
-        ).clip(min=0)
+        agreement = agreeing / ((self.trials + TINY) * (self.trials + self.weights) + TINY)
+        self.openness = self._of_others(self.weights * newness) * (1 - agreement).clip(min=0)
 
     def _hits_of(self, guesses: Guesses, novelties: np.ndarray) -> np.ndarray:
         """Count the other cells of each guess's group that have its value. One with a new value has a share in all."""
@@ -76,14 +79,18 @@ class Tally:
         """
         hits = self._hits_of(guesses, novelties)
         trials = self.trials[guesses.cells]
-        return np.log([(hits / shares + self.prior) / (trials + self.prior), (hits + 0.5) / (trials * shares + 0.5)])
+        strict = (hits / shares + self.prior) / (trials + self.prior)
+        lenient = (hits + _PSEUDO_COUNT) / (trials * shares + _PSEUDO_COUNT)
+        return np.log([strict, lenient])
 
-    def rivals(self, cells: np.ndarray) -> Guesses:
+    def commonest(self, cells: np.ndarray) -> Guesses:
         """Return the two commonest values in the group of each cell."""
         groups, codes = np.divmod(self.keys.to_numpy(), len(self.column.labels))
         is_asked = np.isin(groups, self.groups[cells], kind="table") & (groups > 0)
-        best = best_two(groups[is_asked], self.hits[:-1][is_asked], int(groups.max()) + 1)[self.groups[cells]].ravel()
-        return self.column.guesses(np.repeat(cells, 2)[best >= 0], codes[is_asked][best[best >= 0]])
+        of_groups = best_two(groups[is_asked], self.hits[:-1][is_asked], int(groups.max()) + 1)
+        best = of_groups[self.groups[cells]].ravel()
+        is_found = best >= 0
+        return self.column.guesses(np.repeat(cells, 2)[is_found], codes[is_asked][best[is_found]])
 
 
 class Prediction:
@@ -92,23 +99,29 @@ class Prediction:
     def __init__(self, column: Column, table: list[Column], contexts: list[Context], seed: int) -> None:
         self.column = column
         self.random = np.random.default_rng(seed)
-        self.tallies = [Tally(column, context) for context in contexts]
+        self.group_counts = [GroupCounts(column, context) for context in contexts]
+        #: The codes of the values that are no numbers.
         self.words = np.flatnonzero(np.isnan(column.numbers))
         self.characters = Characters(column.labels[self.words]) if len(self.words) else None
         self.numbers = Numbers(column, self.random) if len(self.words) < len(column.labels) else None
         self.regression: Spread | None = None
         #: The chance that a new value of the column is each of its values, and that a wholly wrong one is.
-        self.novelties, self.strays = np.zeros((2, len(column.labels)))
+        self.novelties = np.zeros(len(column.labels))
+        self.strays = np.zeros(len(column.labels))
         if self.numbers is not None:
             self.regression = self.numbers.regression(column.place, table, contexts)
             self.novelties = self.numbers.chances(column.numbers)
             self.strays = self.numbers.chances(column.numbers, stray=True)
         #: The columns that each term reads.
         self.readings = [context.columns for context in contexts]
-        self.readings += [] if self.regression is None else [self.regression.columns]
         # Until the data tell better, the contexts are taken to repeat each other, and a regression to hold as fitted.
-        usual = [1 / len(contexts) for _ in contexts] + [1.0] * (self.regression is not None)
-        self.exponents = self._usual_exponents = np.outer([1, 1, 0], usual).ravel()
+        usual = [1 / len(contexts) for _ in contexts]
+        if self.regression is not None:
+            self.readings.append(self.regression.columns)
+            usual.append(1.0)
+        self._usual_exponents = np.outer([1, 1, 0], usual).ravel()
+        #: One for each of the three features of each term.
+        self.exponents = self._usual_exponents
         self.count(np.ones(len(column)))
 
     def count(self, weights: np.ndarray) -> None:
@@ -149,8 +162,8 @@ class Prediction:
         """Return ``(3, terms, n)``: what each term says for the guesses, and in two ways what it says against them."""
         novelties = self._novelties_of(guesses)
         lifts = np.zeros((2, len(self.readings), len(shares)))
-        for term, tally in enumerate(self.tallies):
-            lifts[:, term] = tally.log_lifts(guesses, shares, novelties)
+        for term, counts in enumerate(self.group_counts):
+            lifts[:, term] = counts.log_lifts(guesses, shares, novelties)
         if self.numbers is not None and self.regression is not None:
             asked = (guesses.cells, guesses.numbers)
             lifts[0, -1] = np.nan_to_num(self.regression.log_density(*asked) - self.numbers.spread.log_density(*asked))
@@ -167,9 +180,15 @@ class Prediction:
         column = self.column
         cells = self.random.permutation(len(column))[:_SAMPLE]
         real = column.guesses(cells, column.codes[cells])
-        for tally in self.tallies:
-            tally.count(weights, self.newness[column.codes])
-            tally.fit_prior(real, self.shares(real), self._novelties_of(real))
+        for counts in self.group_counts:
+            counts.count(weights, self.newness[column.codes])
+            counts.fit_prior(real, self.shares(real), self._novelties_of(real))
+        self._fit_exponents(real, intact, mix_up_rate)
+
+    def _fit_exponents(self, real: Guesses, intact: np.ndarray, mix_up_rate: float) -> None:
+        """Learn to tell what some cells hold from values that are drawn at random."""
+        column = self.column
+        cells = real.cells
         # Half of the noise is spread evenly over the values, or the rare ones would never be tried.
         usual = (self.totals + TINY) / (self.totals + TINY).sum()
         drawn = (usual + (self.reality + TINY) / (self.reality + TINY).sum()) / 2

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...io.account import counted
-from .columns import Column, Guesses
+from .columns import Column
+from .contexts import Context
 from .spelling import count_edits
 from .table import Judged
 
@@ -41,7 +42,7 @@ class Ground:
         names = " and ".join(self.relations)
         if self.rows is None:
             return f"{instead} fits its {names} better"
-        alike = f"{counted(self.rows, 'other row')} with {'a similar' if self.is_loose else 'this'} {names}"
+        alike = f"{counted(self.rows, 'other row')} with {'a similar' if self.is_loose else 'the same'} {names}"
         if self.with_instead > self.with_tail:
             return f"{self.with_instead:,} of {alike} {'has' if self.with_instead == 1 else 'have'} {instead}"
         return f"{self.with_tail:,} of {alike} {'has' if self.with_tail == 1 else 'have'} this value"
@@ -79,17 +80,32 @@ class Reason:
 
 
 def _slip_in_words(column: Column, code: int, meant: str, number: float) -> str:
+    """Say how the value that was meant, or its number, may have become the value of a code."""
     written = column.labels[code]
-    if column.scale is not None and not np.isnan(column.numbers[code] + number):
+    if column.scale is not None and not np.isnan(column.numbers[code]) and not np.isnan(number):
         if sorted(written) == sorted(meant):
-            return "two digits, or the day and the month, swapped" if column.scale.is_date else "two digits swapped"
-        if column.scale.is_date:
+            return "two digits, or the day and the month, are swapped" if column.has_dates else "two digits are swapped"
+        if column.has_dates:
             return "the year or the month differs"
         if column.numbers[code] == -number:
             return "the sign differs"
         if written.replace(".", "").strip("0") == meant.replace(".", "").strip("0"):
-            return f"{column.numbers[code] / number:g} times that"
-    return f"{counted(int(count_edits([written], [meant])[0]), 'keystroke')} apart"
+            return f"this value is {column.numbers[code] / number:g} times that"
+    return f"the two are {counted(int(count_edits([written], [meant])[0]), 'keystroke')} apart"
+
+
+def _with_counts(ground: Ground, column: Column, context: Context, cell: int, meant: int, rows: np.ndarray) -> Ground:
+    """Count the other rows of a cell's group, and those of them that have its value or the one that was meant."""
+    mates = np.flatnonzero((context.groups == context.groups[cell]) & (column.rows != column.rows[cell]))
+    agreeing = mates[column.codes[mates] == meant]
+    return dataclasses.replace(
+        ground,
+        rows=len(np.unique(column.rows[mates])),
+        with_instead=len(agreeing),
+        with_tail=int((column.codes[mates] == column.codes[cell]).sum()),
+        witnesses=tuple(rows[column.rows[agreeing[:_WITNESSES]]]),
+        is_loose=context.is_loose,
+    )
 
 
 def reason_for(judged: Judged, doubt: int, relations: Sequence[str], rows: np.ndarray) -> Reason:
@@ -99,12 +115,11 @@ def reason_for(judged: Judged, doubt: int, relations: Sequence[str], rows: np.nd
     :param rows: the label of each row.
     """
     prediction, judgement = judged
-    column = prediction.column
-    rival: Guesses = judgement.instead.take(np.array([doubt]))
-    cell = int(rival.cells[0])
-    meant = int(rival.codes[0])
-    number = float(rival.numbers[0])
+    column = judged.column
+    cell = int(judgement.instead.cells[doubt])
     code = int(column.codes[cell])
+    meant = int(judgement.instead.codes[doubt])
+    number = float(judgement.instead.numbers[doubt])
     weights = judgement.instead_terms[:, doubt] - judgement.terms[:, cell]
     # A slip is as likely as what was meant. A mix-up is not, so there the other value's terms do not count.
     on_score = judgement.terms[:, cell] - judgement.slipped[cell] * judgement.instead_terms[:, doubt]
@@ -112,22 +127,18 @@ def reason_for(judged: Judged, doubt: int, relations: Sequence[str], rows: np.nd
     for term in np.argsort(-weights, kind="stable")[: np.count_nonzero(weights > _NOTABLE)]:
         read = tuple(relations[place] for place in prediction.readings[term])
         ground = Ground(read, float(weights[term]), float(on_score[term]))
-        if term < len(prediction.tallies):
-            context = prediction.tallies[term].context
-            mates = np.flatnonzero((context.groups == context.groups[cell]) & (column.rows != column.rows[cell]))
-            agreeing = mates[column.codes[mates] == meant]
-            ground = dataclasses.replace(
-                ground,
-                rows=len(np.unique(column.rows[mates])),
-                with_instead=len(agreeing),
-                with_tail=int((column.codes[mates] == code).sum()),
-                witnesses=tuple(rows[column.rows[agreeing[:_WITNESSES]]]),
-                is_loose=context.is_loose,
-            )
+        if term < len(prediction.group_counts):  # A term after these is the regression's.
+            ground = _with_counts(ground, column, prediction.group_counts[term].context, cell, meant, rows)
         if ground.rows != 0:
             grounds.append(ground)
     instead = column.label_of(meant, number)
-    slip = _slip_in_words(column, code, instead, number) if judgement.is_slip[doubt] else None
-    with_instead = int(column.counts[meant]) if meant >= 0 else 0
-    counts = (len(column) - 1, int(column.counts[code]) - 1, with_instead)
-    return Reason(instead, tuple(grounds), *counts, slip, judged.typical_score, float(on_score.sum()))
+    return Reason(
+        instead=instead,
+        grounds=tuple(grounds),
+        cells=len(column) - 1,
+        with_tail=int(column.counts[code]) - 1,
+        with_instead=int(column.counts[meant]) if meant >= 0 else 0,
+        slip=_slip_in_words(column, code, instead, number) if judgement.is_slip[doubt] else None,
+        typical=judged.typical_score,
+        of_row=float(on_score.sum()),
+    )

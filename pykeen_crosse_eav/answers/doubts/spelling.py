@@ -36,6 +36,7 @@ class Characters:
         points = np.frombuffer("".join(ended).encode("utf-32-le", "surrogatepass"), dtype=np.uint32)
         characters, alphabet = pd.factorize(points)
         self.alphabet = max(len(alphabet), _MIN_ALPHABET)
+        #: The label that each character belongs to.
         self.owners = np.repeat(np.arange(len(labels)), lengths)
         positions = np.arange(len(characters)) - np.repeat(lengths.cumsum() - lengths, lengths)
         last = np.roll(characters, 1)
@@ -44,7 +45,8 @@ class Characters:
         self.events = []
         for history in (np.zeros_like(last), last, last_two, positions, positions * self.alphabet + last):
             histories = pd.factorize(history)[0]
-            self.events.append((histories, pd.factorize(histories * self.alphabet + characters)[0]))
+            events = pd.factorize(histories * self.alphabet + characters)[0]
+            self.events.append((histories, events))
 
     def chances(self, weights: np.ndarray) -> np.ndarray:
         """Return the chance of each label under the counts of the other characters, each with its label's weight."""
@@ -63,6 +65,10 @@ class Characters:
         return np.exp(np.bincount(self.owners, np.log(mixture @ predicted)))
 
 
+def _starts(labels: np.ndarray) -> list[str]:
+    return [label[:_MAX_LENGTH] for label in labels]
+
+
 def count_edits(written: Sequence[str], meant: Sequence[str]) -> np.ndarray:
     """Return how many characters were deleted, inserted, replaced or swapped in each pair."""
     return process.cpdist(written, meant, scorer=OSA.distance, dtype=np.int64)
@@ -70,11 +76,15 @@ def count_edits(written: Sequence[str], meant: Sequence[str]) -> np.ndarray:
 
 def typo_chances(written: np.ndarray, meant: np.ndarray, alphabet: int) -> np.ndarray:
     """Return the chance that a typo of each meant label gives the written one. It is 0 where half of it differs."""
-    texts = [[label[:_MAX_LENGTH] for label in labels] for labels in (written, meant)]
-    lengths, meant_lengths = (np.array(list(map(len, labels)), dtype=int) for labels in texts)
-    edits = count_edits(*texts)
-    swaps = process.cpdist(*texts, scorer=Levenshtein.distance, dtype=np.int64) - edits
-    typed = (edits - swaps - (meant_lengths - lengths).clip(min=0)).clip(min=0)
+    written_texts = _starts(written)
+    meant_texts = _starts(meant)
+    lengths = np.array(list(map(len, written_texts)), dtype=int)
+    meant_lengths = np.array(list(map(len, meant_texts)), dtype=int)
+    edits = count_edits(written_texts, meant_texts)
+    # Levenshtein counts a swap as two edits.
+    swaps = process.cpdist(written_texts, meant_texts, scorer=Levenshtein.distance, dtype=np.int64) - edits
+    deletions = (meant_lengths - lengths).clip(min=0)
+    typed = (edits - swaps - deletions).clip(min=0)
     of_count = np.log(1 - _FURTHER_EDIT) + (edits - 1) * np.log(_FURTHER_EDIT)
     of_places = gammaln(edits + 1) - edits * np.log(_KINDS_OF_EDIT * meant_lengths.clip(min=1))
     is_near = (edits > 0) & (2 * edits <= np.maximum(lengths, meant_lengths))
@@ -89,15 +99,16 @@ def extends(written: np.ndarray, meant: np.ndarray) -> np.ndarray:
 
 def replacements(written: np.ndarray, meant: np.ndarray) -> list[str]:
     """Return for each pair the character that was written for another, once or throughout, or else ``""``."""
-    found = []
-    for wrong, right in zip(written, meant, strict=True):
-        place = Prefix.similarity(wrong, right) if len(wrong) == len(right) else len(wrong)
-        typed = wrong[place : place + 1]
-        is_replaced = typed and (
-            wrong[place + 1 :] == right[place + 1 :] or wrong == right.replace(right[place], typed)
-        )
-        found.append(typed if is_replaced else "")
-    return found
+    return list(map(_replacement, written, meant, strict=True))
+
+
+def _replacement(written: str, meant: str) -> str:
+    if len(written) != len(meant) or written == meant:
+        return ""
+    place = Prefix.similarity(written, meant)
+    typed = written[place]
+    is_once = written[place + 1 :] == meant[place + 1 :]
+    return typed if is_once or written == meant.replace(meant[place], typed) else ""
 
 
 def habit_chances(written: np.ndarray, meant: np.ndarray, habits: Mapping[str, float]) -> np.ndarray:
@@ -119,6 +130,21 @@ def _keys(label: str) -> list[str]:
     return [label, *ends, *(label[:place] + label[place + 1 :] for place in range(len(label)))]
 
 
+def _pairs_one_edit_apart(labels: np.ndarray, asked: np.ndarray, common: np.ndarray) -> np.ndarray:
+    """Return ``(m, 2)`` pairs of an asked label and the commonest one that shares a key with it, or else itself."""
+    commonest_by_key = {key: code for code in common[::-1].tolist() for key in _keys(labels[code])}
+    return np.array([(code, commonest_by_key.get(key, code)) for code in asked.tolist() for key in _keys(labels[code])])
+
+
+def _pairs_with_nearest(labels: np.ndarray, counts: np.ndarray, asked: np.ndarray, common: np.ndarray) -> np.ndarray:
+    """Return ``(m, 2)`` pairs of an asked label and the nearest of some that are at least twice as common."""
+    texts = (_starts(labels[asked]), _starts(labels[common]))
+    edits = process.cdist(*texts, scorer=OSA.distance, score_cutoff=_MAX_EDITS, dtype=np.int8)
+    edits[counts[common] < 2 * counts[asked, None]] = _MAX_EDITS + 1
+    places, nearest = np.nonzero(edits <= np.minimum(_MAX_EDITS, edits.min(axis=1, keepdims=True)))
+    return np.stack([asked[places], common[nearest]], axis=1)
+
+
 def likely_sources(labels: np.ndarray, counts: np.ndarray, asked: np.ndarray, alphabet: int) -> np.ndarray:
     """Return for each label the two, at least twice as common, that it is most likely a typo of: ``(k, 2)``, or -1.
 
@@ -128,15 +154,11 @@ def likely_sources(labels: np.ndarray, counts: np.ndarray, asked: np.ndarray, al
     asked = asked[2 * counts[asked] <= counts.max()]
     if not len(asked):
         return np.full((len(labels), 2), -1)
-    commonest_by_key = {key: code for code in common[::-1].tolist() for key in _keys(labels[code])}
-    found = [(code, commonest_by_key.get(key, code)) for code in asked.tolist() for key in _keys(labels[code])]
-    texts = [[label[:_MAX_LENGTH] for label in labels[codes]] for codes in (asked, common[:_COMMONEST])]
-    edits = process.cdist(*texts, scorer=OSA.distance, score_cutoff=_MAX_EDITS, dtype=np.int8)
-    edits[counts[common[:_COMMONEST]] < 2 * counts[asked, None]] = _MAX_EDITS + 1
-    places, nearest = np.nonzero(edits <= np.minimum(_MAX_EDITS, edits.min(axis=1, keepdims=True)))
-    pairs = np.concatenate([np.array(found), np.stack([asked[places], common[nearest]], axis=1)])
+    near = _pairs_with_nearest(labels, counts, asked, common[:_COMMONEST])
+    pairs = np.concatenate([_pairs_one_edit_apart(labels, asked, common), near])
     pairs = pairs[counts[pairs[:, 1]] >= 2 * counts[pairs[:, 0]]]
     written, meant = np.divmod(np.unique(pairs[:, 0] * len(labels) + pairs[:, 1]), len(labels))
     expected = counts[meant] * typo_chances(labels[written], labels[meant], alphabet)
-    best = best_two(written[expected > 0], expected[expected > 0], len(labels))
-    return np.append(meant[expected > 0], -1)[best]
+    is_possible = expected > 0
+    best = best_two(written[is_possible], expected[is_possible], len(labels))
+    return np.append(meant[is_possible], -1)[best]

@@ -29,8 +29,6 @@ _MIN_HABIT = 0.1
 _HABIT_PRIOR = 20
 #: The steps of expectation maximisation.
 _ROUNDS = 3
-
-
 #: A typical cell is the median of about so many.
 _MEDIAN_SAMPLE = 1000
 #: Where other columns decide a cell, its odds of being wrong round to 0.
@@ -44,13 +42,20 @@ class Judged(NamedTuple):
     judgement: Judgement
 
     @property
+    def column(self) -> Column:
+        """The cells that are judged."""
+        return self.prediction.column
+
+    @property
     def typical_score(self) -> float:
         """The median log-odds that a cell is right."""
         odds = self.judgement.odds
-        return -math.log(max(_LEAST_ODDS, float(np.median(odds[:: 1 + len(odds) // _MEDIAN_SAMPLE]))))
+        median = float(np.median(odds[:: 1 + len(odds) // _MEDIAN_SAMPLE]))
+        return -math.log(max(_LEAST_ODDS, median))
 
 
 def _reads(judged: Judged, other: int) -> np.ndarray:
+    """Flag the terms that read another column."""
     return np.array([other in reading for reading in judged.prediction.readings], dtype=bool)
 
 
@@ -65,7 +70,7 @@ def _shared_blame(table: list[Judged], judged: Judged) -> Judged:
     Let the cell's odds be ``a``, and ``a'`` if the other is ignored. If the same contradiction gives the other the
     odds ``b``, the cell's become ``(a + a' b) / (1 + b)``.
     """
-    column = judged.prediction.column
+    column = judged.column
     judgement = judged.judgement
     odds = judgement.odds
     doubted = judgement.instead.cells
@@ -76,18 +81,19 @@ def _shared_blame(table: list[Judged], judged: Judged) -> Judged:
         support = judgement.instead_terms[_reads(judged, other)].sum(axis=0).clip(min=0)
         alone[doubted] *= 1 - judgement.slipped[doubted] * (1 - np.exp(-support))
         theirs = table[other].judgement.odds * _agreement(table[other], column.place)
-        theirs = table[other].prediction.column.by_row(theirs, theirs, 0)[column.rows]
+        theirs = table[other].column.by_row(theirs, preference=theirs, missing=0)[column.rows]
         is_right = agreement / (agreement + theirs)
         odds = np.minimum(odds, is_right * judgement.odds + (1 - is_right) * alone)
     return judged._replace(judgement=judgement._replace(odds=odds))
 
 
 def _estimated_rates(judgements: list[Judgement]) -> list[Rates]:
-    sizes = np.array([[len(each.odds)] for each in judgements])
-    wrong = [each.odds / (1 + each.odds) for each in judgements]
-    counts = np.array(
-        [[own @ (1 - each.slipped), own @ each.slipped] for own, each in zip(wrong, judgements, strict=True)]
-    )
+    """Return each column's rates of errors, from the chances that its cells are wrong."""
+    sizes = np.array([[len(judgement.odds)] for judgement in judgements])
+    counts = np.zeros((len(judgements), len(FIRST_RATES)))
+    for place, judgement in enumerate(judgements):
+        wrong = judgement.odds / (1 + judgement.odds)
+        counts[place] = Rates(mix_up=wrong @ (1 - judgement.slipped), slip=wrong @ judgement.slipped)
     pooled = (counts.sum(axis=0) + _TABLE_PRIOR * np.array(FIRST_RATES)) / (sizes.sum() + _TABLE_PRIOR)
     rates = (counts + _COLUMN_PRIOR * pooled) / (sizes + _COLUMN_PRIOR)
     return [Rates(min(_LEANING * mix_up, _MAX_MIX_UP), min(slip, _MAX_SLIP)) for mix_up, slip in rates]
@@ -95,7 +101,9 @@ def _estimated_rates(judgements: list[Judgement]) -> list[Rates]:
 
 def _habits(channels: list[Channel]) -> dict[str, float]:
     """Return the characters that many typos write for another, each with its share of the distinct typos."""
-    typed, chances = map(np.concatenate, zip(*(channel.typos() for channel in channels), strict=True))
+    typos = [channel.typos() for channel in channels]
+    typed = np.concatenate([characters for characters, _ in typos])
+    chances = np.concatenate([of_column for _, of_column in typos])
     shares = pd.Series(chances).groupby(typed).sum() / (chances.sum() + _HABIT_PRIOR)
     return shares[shares >= _MIN_HABIT].drop("", errors="ignore").to_dict()
 
@@ -108,7 +116,9 @@ def judge_table(columns: list[Column], least_examined: int = 0) -> list[Judged]:
     if not columns:
         return []
     dependencies = Dependencies(columns, np.random.default_rng(0))
-    predictions = [Prediction(each, columns, dependencies.contexts_of(each.place), each.place) for each in columns]
+    predictions = [
+        Prediction(column, columns, dependencies.contexts_of(column.place), seed=column.place) for column in columns
+    ]
     channels = [Channel(prediction, least_examined) for prediction in predictions]
     rates = [FIRST_RATES] * len(columns)
     weights = [channel.first_weights(FIRST_RATES) for channel in channels]
