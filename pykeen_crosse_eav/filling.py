@@ -250,7 +250,7 @@ def find_fills(
         require(isinstance(source, str), "With a database, the table", type(source).__name__, "a name")
         stored_as, source = read_frame(database, str(source))
         reading["name"] = reading.get("name") or (stored_as if labels.declaration.tables else None)
-    rows = read_rows(source, labels.declaration, labels.relations.ids, entities=labels.entities.ids, **reading)
+    rows = read_rows(source, labels.declaration, labels.relations.ids, entities=labels.possible_keys, **reading)
     relations = {name: labels.relations.ids[name] for name in _chosen_columns(rows, labels, request.relations)}
     if not relations:
         return Filling(rows.table, [], {}, Account([*rows.account, _nothing_to_fill(rows)]), source, rows, [])

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,6 +94,13 @@ class Labels:
             kind = f"value of {self.relations.labels[relation]!r}"
             self._values[relation] = Vocabulary(kind, dict(zip(self.entities.labels[ids], ids, strict=True)), names, {})
         return self._values[relation]
+
+    @functools.cached_property
+    def possible_keys(self) -> Collection[str]:
+        """The labels that may name a table's row. A column of mere values must not be taken for the key."""
+        if self.declaration.tables or self.declaration.key is not None:  # The keys are known, and need no finding.
+            return self.entities.ids
+        return set(self.entities.labels[self.schema.link_entities.numpy()])
 
     def usual_relations(self) -> list[int]:
         """Return the attributes, or in a graph without any, all links."""

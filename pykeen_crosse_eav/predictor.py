@@ -124,7 +124,7 @@ class Predictor:
         >>> from pykeen.pipeline import pipeline
         >>> result = pipeline(dataset=dataset, model="DistMult", epochs=1, use_tqdm=False)
         >>> stock = eav.Predictor.from_result(result, dataset, evidence=["priors"])
-        >>> "link.mrr" in stock.metrics
+        >>> 0 < stock.result.get_metric("link.mrr") <= 1
         True
         """
         dataset = None if dataset is None else aligned(dataset, result.training)
@@ -531,9 +531,8 @@ class Predictor:
         :param quiet: do not print what has changed.
         :param reading: as for :meth:`fill_table`.
 
-        >>> import pandas as pd
-        >>> table = pd.DataFrame({"name": ["Zoe"], "mother_tongue": ["Greek"]})
-        >>> "Zoe" in predictor.with_table(table, quiet=True).training.entity_to_id
+        >>> updated = predictor.with_table("people.csv", quiet=True)
+        >>> updated.training.num_entities > predictor.training.num_entities
         True
         """
         require_options(reading, TABLE_OPTIONS)
@@ -566,7 +565,8 @@ class Predictor:
 
         The weights of the evidence, the calibration and the metrics stay these.
 
-        >>> predictor.refit().training.num_triples > predictor.training.num_triples
+        >>> first = eav.fit(dataset, epochs=1, evidence=False)
+        >>> first.refit().training.num_triples > first.training.num_triples
         True
         """
         model, training = refitted(self.model, self.training, self.held_out, self.recipe)

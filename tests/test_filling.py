@@ -146,6 +146,11 @@ def small_people():
     return eav.fit(eav.People(200), epochs=3, **QUIET)
 
 
+def test_a_column_of_values_is_not_the_key_of_new_rows_for_a_model_of_triples(small_people):
+    table = pd.DataFrame({"name": ["Zoe", "Yan"], "mother_tongue": ["Greek", "Korean"], "language": None})
+    assert set(small_people.find_fills(table).rows.places) == {"mother_tongue", "language"}
+
+
 @pytest.mark.parametrize("source", ["value_network", "priors", "linked"])
 def test_a_guest_has_the_features_of_the_entity_with_its_edges(small_people, source):
     graph, ranker = small_people.graph, small_people.model.ranker

@@ -150,7 +150,7 @@ def change_of_table(
     :param whole: whether the rows that it lacks are retracted.
     :param decisions: those of reviews. A cell that one has settled is no blank.
     """
-    rows = read_rows(source, labels.declaration, labels.relations.ids, entities=labels.entities.ids, **reading)
+    rows = read_rows(source, labels.declaration, labels.relations.ids, entities=labels.possible_keys, **reading)
     heads = _heads(rows, whole)
     _part_namesakes(rows, heads, labels, true)
     cells = pd.concat([_cells(rows, heads), _settled(rows, heads, decisions)], ignore_index=True)
