@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .errors import require, unknown_name
 from .graph.queries import RELATION, TAIL
-from .io.sheets import as_text
+from .io.frames import as_text
 from .labels import PARTS, Ids, Labels, Vocabulary
 
 #: One label, or one for each query.

@@ -27,8 +27,8 @@ from .io.account import Account, counted, some
 from .io.linked.connection import Database
 from .io.linked.database import read_frame
 from .io.linked.links import fills_of_cells
+from .io.paths import Source
 from .io.rows import Rows, read_rows
-from .io.sheets import Source
 from .io.tables import Table
 from .io.words import known_words
 from .io.writing import Fill, closed_cells

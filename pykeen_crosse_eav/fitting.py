@@ -20,12 +20,12 @@ from pykeen.triples import CoreTriplesFactory
 from . import workers
 from .datasets.factories import aligned, with_parts
 from .datasets.holding_out import parts_like_gaps
-from .declaration import Declaration
 from .devices import chosen_device
 from .errors import InputError, require, require_counts, unknown_name
 from .evaluation.final import log_and_end
 from .evaluation.results import EAVMetricResults
-from .evidence.catalogue import chosen_sources
+from .evidence.catalogue import SOURCES, chosen_sources
+from .evidence.ridge import Ridge
 from .evidence.source import Knowledge
 from .graph.schema import Schema
 from .migration import upgraded_settings
@@ -33,12 +33,18 @@ from .models.base import QueryModel
 from .models.eav import EAVModel
 from .predictor import Predictor
 from .ranking.assembly import Fold, graph_of
+from .ranking.sample import some_of
 from .training import presets, runs
 
 type ModelHint = str | type[Model] | Model | None
 
 #: With its frequency unset, the stopper looks at the validation facts about so many times.
 _LOOKS = 10
+#: On a large graph, the ridge regressions take as long as a whole fit of fewer epochs than this.
+_EPOCHS_FOR_RIDGE = 3
+#: A look makes about so many scores for each end of the facts, and takes so many facts in any case.
+_MAX_WATCHED_SCORES = 2**27
+_MIN_WATCHED = 200
 #: Without a validation part, this share of the training facts becomes one, but no more than so many.
 _VALIDATION_SHARE = 0.05
 _MAX_VALIDATION = 10_000
@@ -49,14 +55,6 @@ _WANTED_VALIDATION = 500
 _ENOUGH_HELD_OUT = 200
 _FOLDS = 5
 _MAX_FACTS_FOR_FOLDS = 5000
-#: A table's gaps are filled by the sources far more than by the embedding. So a large one is trained on about so many
-#: facts in all, of which a link counts for several, but for some epochs in any case, and with short vectors.
-_TABLE_BUDGET = 700_000
-_LINK_COST = 3
-_MIN_TABLE_EPOCHS = 3
-_TABLE_DIM = 128
-#: The sources rank relations far better than an embedding does. Without them, it has to learn that too.
-_RELATION_WEIGHT = 0.25
 
 
 def load_dataset(dataset: Dataset | CoreTriplesFactory | str, kwargs: dict[str, Any], seed: int) -> Dataset:
@@ -109,23 +107,6 @@ def _is_made_for(model: ModelHint, training: CoreTriplesFactory) -> bool:
     return isinstance(model, QueryModel) and model.graph.is_of(training)
 
 
-def _defaults(model: str, training: CoreTriplesFactory, has_evidence: bool) -> dict[str, Any]:
-    """Return the default arguments of ``pipeline``, which are thriftier where only values are asked for."""
-    base = presets.defaults(model, training.num_triples, training.num_entities)
-    if not has_evidence:
-        base["training_kwargs"]["relation_weight"] = _RELATION_WEIGHT
-        return base
-    declared = Declaration.of_factory(training)
-    asked = declared.targets or [name for name in declared.columns if name in declared.domains]
-    if not asked or not set(asked) <= set(declared.domains):
-        return base
-    links, facts = Schema.from_factory(training).split(training.mapped_triples)
-    affordable = max(_MIN_TABLE_EPOCHS, _TABLE_BUDGET // max(1, len(facts) + _LINK_COST * len(links)))
-    base["training_kwargs"]["num_epochs"] = min(affordable, base["training_kwargs"]["num_epochs"])
-    base["model_kwargs"]["embedding_dim"] = _TABLE_DIM
-    return base
-
-
 def _frequency_for(epochs: int) -> int:
     """Return how many epochs lie between the stopper's looks. It keeps no weights that it has not looked at."""
     longer = math.ceil(epochs / _LOOKS)
@@ -142,7 +123,13 @@ def configure(
 ) -> dict[str, Any]:
     """Return the arguments of ``pipeline`` but for the data: the defaults or a preset, with the changes laid over."""
     require(model is None or preset is None, "model", model, "unset where a preset is chosen")
-    base = presets.preset(preset)["pipeline"] if preset else _defaults(_family_of(model), training, has_evidence)
+    epochs = changes.get("training_kwargs", {}).get("num_epochs") if epochs is None else epochs
+    if epochs is not None:
+        require_counts(epochs=epochs)
+    if preset:
+        base = presets.preset(preset)["pipeline"]
+    else:
+        base = presets.defaults(_family_of(model), training, has_evidence, epochs)
     if isinstance(model, QueryModel):
         require(not changes.get("model_kwargs"), "model_kwargs", changes.get("model_kwargs"), "unset beside a model")
         base["model"] = type(model).__name__ if type(model).__name__ in presets.MODELS else type(model)
@@ -152,16 +139,14 @@ def configure(
         raise unknown_name("argument", min(unknown), inspect.signature(pipeline).parameters)
     chosen_device(changes.get("device") or "cpu")
     planned = base["training_kwargs"]
-    epochs = (
-        epochs if epochs is not None else changes.get("training_kwargs", {}).get("num_epochs", planned["num_epochs"])
-    )
-    require_counts(epochs=epochs)
+    epochs = epochs or planned["num_epochs"]
     if "warm_start_epochs" in planned:
         planned["warm_start_epochs"] = planned["warm_start_epochs"] * epochs // planned["num_epochs"]
     if changes.get("lr_scheduler"):
         del planned["linear_decay"]
     if "stopper_kwargs" in base:
-        base["stopper_kwargs"]["frequency"] = _frequency_for(epochs)
+        looks_once = presets.is_hurried(training.num_triples, epochs)
+        base["stopper_kwargs"]["frequency"] = epochs if looks_once else _frequency_for(epochs)
     for name in changes.get("training_loop_kwargs") or ():  # The loop takes its settings in either place.
         planned.pop(name, None)
     config = presets.merged(presets.merged(base, changes), {"training_kwargs": {"num_epochs": epochs}})
@@ -222,6 +207,16 @@ def _for_the_stopper(config: dict[str, Any]) -> dict[str, Any]:
     return config | {"evaluator_kwargs": options | {"tasks": ["link", "attribute"]}}
 
 
+def _watched_part(validation: CoreTriplesFactory | None) -> CoreTriplesFactory | None:
+    """Return the validation facts that the stopper ranks: all, or as many as a bounded number of scores allows."""
+    if validation is None:
+        return None
+    limit = max(_MIN_WATCHED, _MAX_WATCHED_SCORES // validation.num_entities)
+    if validation.num_triples <= limit:
+        return validation
+    return validation.clone_and_exchange_triples(some_of(validation.mapped_triples, limit))
+
+
 def fit(
     dataset: Dataset | CoreTriplesFactory | str,
     *,
@@ -266,10 +261,12 @@ def fit(
     run = _for_the_stopper(config)
     if _is_made_for(model, dataset.training):
         run = run | {"model": model}
-    result = runs.train(run, dataset.training, validation, tracker)
+    result = runs.train(run, dataset.training, _watched_part(validation), tracker)
 
     planned = config["training_kwargs"]["num_epochs"]
     effort = planned if preset is None else presets.epochs_for(dataset.training.num_triples)
+    if evidence is True and effort < _EPOCHS_FOR_RIDGE and presets.is_hurried(dataset.training.num_triples, effort):
+        evidence = [name for name in SOURCES if name != Ridge.name]
     recipe = runs.recipe_of(config, getattr(result.stopper, "best_epoch", None) or len(result.losses))
     quietly = recipe | {"device": result.model.device, "use_tqdm": False}
     folds = _further_folds(dataset, quietly, seed) if chosen_sources(evidence) else []

@@ -15,8 +15,8 @@ from .declaration import Declaration
 from .errors import InputError, unknown_name
 from .graph.schema import Schema, label_maps
 from .io.account import some, spelling_key
+from .io.frames import as_text
 from .io.ranges import Scale
-from .io.sheets import as_text
 
 #: The names of a fact's columns.
 PARTS = ("head", "relation", "tail")

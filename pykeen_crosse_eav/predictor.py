@@ -48,9 +48,10 @@ from .explain.search import USUAL_LIMITS, Limits
 from .filling import Filling, Request, find_fills
 from .graph.graph import Graph
 from .graph.queries import RELATION
+from .io.frames import as_text
 from .io.linked.connection import Database
+from .io.paths import Source
 from .io.review_sheet import check_sheet, read_review
-from .io.sheets import Source, as_text
 from .io.writing import check_output, give_back
 from .labels import PARTS, Labels
 from .models.base import QueryModel
@@ -264,7 +265,7 @@ class Predictor:
         :param precision: fill as many of each relation's gaps as were right so often among its held-out ones. An
             entity that has an answer gets no other.
         :param relations: attributes or links to fill, for every entity. By default the targets, or all attributes, or
-            else all links, but for a very large one of which a sample shows that it has nothing to fill.
+            else all links.
         :param entities: fill the gaps of these alone.
         :param why: add a column with the main reason for each.
         :param quiet: do not print what became of each relation's blanks. The result's ``attrs`` tell it in any case.
@@ -280,9 +281,8 @@ class Predictor:
         relation_ids = self.graph.targets or self.labels.usual_relations()
         if relations is not None:
             relation_ids = distinct_ids(self.labels.relations, relations)
-        is_exhaustive = relations is not None or entities is not None
         scoring = self.reasoner.score if why else None
-        completer = Completer(self.answerer, self.applicability, bars, is_exhaustive, scoring)
+        completer = Completer(self.answerer, self.applicability, bars, scoring)
         answers, by_id = completer.complete(relation_ids, heads)
         tallies = {self.labels.relations.labels[relation]: tally for relation, tally in by_id.items()}
         account = account_of(tallies)

@@ -54,7 +54,7 @@ def _fill_resolvers() -> None:
     from .models.eav import KGEEAV, KREAR
     from .models.interactions import FastCrossEInteraction, KGEEAVInteraction, KREARInteraction
     from .training.loop import EAVTrainingLoop
-    from .training.optimizer import LazyAdam
+    from .training.optimizer import LazyAdam, RowAdagrad
 
     for model in (FastCrossE, KGEEAV, KREAR):
         model_resolver.register(model)
@@ -62,5 +62,6 @@ def _fill_resolvers() -> None:
         interaction_resolver.register(interaction)
     training_loop_resolver.register(EAVTrainingLoop)
     evaluator_resolver.register(EAVEvaluator)
-    optimizer_resolver.register(LazyAdam)
-    optimizers_hpo_defaults[LazyAdam] = LazyAdam.hpo_default  # type: ignore[index]
+    for optimizer in (LazyAdam, RowAdagrad):
+        optimizer_resolver.register(optimizer)
+        optimizers_hpo_defaults[optimizer] = optimizer.hpo_default  # type: ignore[index]

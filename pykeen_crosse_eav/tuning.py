@@ -13,6 +13,7 @@ import optuna
 from pykeen.datasets import Dataset
 from pykeen.hpo.hpo import suggest_kwargs
 from pykeen.models import model_resolver
+from pykeen.triples import CoreTriplesFactory
 from sqlalchemy.exc import SQLAlchemyError
 
 from .errors import InputError, require, require_counts
@@ -66,7 +67,7 @@ class Tuning:
 
 
 def tune(
-    dataset: Dataset | str,
+    dataset: Dataset | CoreTriplesFactory | str,
     *,
     model: str | None = None,
     preset: str | None = None,
@@ -82,10 +83,21 @@ def tune(
 
     A trial whose embedding falls behind the others' on that same metric is pruned.
 
+    :param dataset: a PyKEEN dataset with a validation part, its name, or a triples factory.
+    :param model: as for :func:`fit`.
+    :param preset: as for :func:`fit`.
+    :param epochs: the most epochs of a trial.
+    :param seed: that of each trial, and of a search without a ``storage``.
+    :param metric: a name of the EAV evaluator's. A mean rank is minimised, and all others are maximised.
     :param trials: how many this call adds to the study.
     :param storage: an SQLite file or a database URL. The same call resumes its study, and workers may share it.
     :param ranges: for ``model``, ``optimizer`` and ``training``, the ranges to search, as ``hpo_pipeline`` takes them.
     :param kwargs: as for :func:`fit`. What they set is not searched.
+    :returns: the ``study``, its ``best_value``, and the arguments ``best`` with which ``fit`` replays that trial.
+
+    >>> tuning = eav.tune(dataset, trials=1, epochs=1, evidence=False)
+    >>> sorted(tuning.best["optimizer_kwargs"])
+    ['lr']
     """
     require_counts(trials=trials)
     require(set(ranges or ()) <= set(_PARTS), "The keys of ranges", list(ranges or ()), f"among {_PARTS}")

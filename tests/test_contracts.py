@@ -42,7 +42,7 @@ SETTINGS = {
         for name in ("normal", "xaviernormalnorm", "uniform", "orthogonal")
     },
     "initializer pretrained": {"model_kwargs": {"entity_initializer": PretrainedInitializer(torch.rand(9, 4))}},
-    **{f"optimizer {name}": {"optimizer": name} for name in ("adagrad", "sgd", "rmsprop", "nadam")},
+    **{f"optimizer {name}": {"optimizer": name} for name in ("adagrad", "sgd", "rmsprop", "nadam", "rowadagrad")},
     "optimizer_kwargs": {"optimizer_kwargs": {"lr": 0.1}},
     "clear_optimizer": {"clear_optimizer": False},
     "scheduler exponential": {"lr_scheduler": "exponential", "lr_scheduler_kwargs": {"gamma": 0.5}},

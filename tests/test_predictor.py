@@ -9,7 +9,6 @@ from pykeen.models import DistMult, RotatE, TransR
 from pykeen.pipeline import pipeline
 
 import pykeen_crosse_eav as eav
-from pykeen_crosse_eav.answers import completion
 from pykeen_crosse_eav.datasets.factories import EAVDataset
 from pykeen_crosse_eav.declaration import Declaration
 from pykeen_crosse_eav.errors import InputError, unknown_name
@@ -122,20 +121,6 @@ def test_a_new_entity_has_a_vector_only_if_a_fact_ties_it_to_a_known_one(predict
     head = some_fact(people.training, "married_to")[0]
     extended = predictor.with_facts([("Zoe", "married_to", head), ("Ann", "married_to", "Bob")])
     assert set(extended.vectors().index) - set(predictor.vectors().index) == {"Zoe"}
-
-
-def test_a_large_relation_is_passed_over_only_if_a_sample_shows_no_promise(predictor, monkeypatch):
-    everything = predictor.complete(0.02, quiet=True)
-    monkeypatch.setattr(completion, "_MANY_SCORES", 0)
-    monkeypatch.setattr(completion, "_SAMPLE_SIZE", 20)
-    assert predictor.complete(0.02, quiet=True).equals(everything)
-    monkeypatch.setattr(completion, "_PROMISING_SHARE", 1000)
-    sampled = predictor.complete(0.02, quiet=True)
-    assert len(sampled) < len(everything)
-    assert sampled.attrs["blanks"]["language"]["unasked"] > 100
-    assert "Name the relation" in sampled.attrs["account"]
-    named = predictor.complete(0.02, relations="language", quiet=True)
-    assert facts_of(named) == facts_of(everything.query("relation == 'language'"))
 
 
 def test_mistakes_are_named(predictor, people):

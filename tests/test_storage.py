@@ -199,7 +199,7 @@ def test_nothing_is_overwritten_unasked(predictor, folder, tmp_path):
     assert sorted(file.suffix for file in folder.iterdir()) == [".json", ".safetensors", ".txt"]
 
 
-@pytest.mark.parametrize("method", ["write_bytes", "write_text"])
+@pytest.mark.parametrize("method", ["touch", "write_text"])
 @pytest.mark.parametrize("fault", [OSError(28, "No space left on device"), KeyboardInterrupt()])
 def test_a_failed_save_leaves_the_previous_model_whole(predictor, folder, tmp_path, monkeypatch, method, fault):
     before = eav.load(folder).predict("p0", "team")
@@ -231,3 +231,11 @@ def test_pykeens_save_to_directory(tmp_path):
     model = torch.load(tmp_path / "trained_model.pkl", weights_only=False)
     queries = result.training.mapped_triples[::9]
     assert torch.equal(model.predict(queries, "tail"), result.model.predict(queries, "tail"))
+
+
+def test_the_counts_of_the_rules_come_with_the_model(predictor, tmp_path, monkeypatch):
+    expected = predictor.predict("Ada Febe", "lives_in")
+    predictor.save(tmp_path)
+    for name in ("count_trials", "count_paths"):
+        monkeypatch.delattr(f"pykeen_crosse_eav.graph.paths.{name}")
+    assert eav.load(tmp_path).predict("Ada Febe", "lives_in").equals(expected)

@@ -22,6 +22,7 @@ from pykeen.models import Model
 from tabulate import tabulate
 
 import pykeen_crosse_eav as eav
+from pykeen_crosse_eav.kernels import launch
 
 Row = dict[str, Any]
 Rows = Iterator[Row]
@@ -29,6 +30,7 @@ QUIET = {"use_tqdm": False, "device": os.environ.get("BENCHMARK_DEVICE", "cpu")}
 _ARCHIVES = {"FB15k-237": "FB15k-237.tar.gz", "WN18RR": "WN18RR.tar.gz", "WN18": "WN18-openke.tar.gz"}
 _FILES = {"triples": "train", "validation": "valid", "testing": "test"}
 
+launch.SERIAL_SECONDS = 0  # Run a benchmark twice: the first time compiles the kernels.
 logging.disable(logging.WARNING)
 warnings.filterwarnings("ignore", module="pykeen|torch|optuna|sklearn")
 

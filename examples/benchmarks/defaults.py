@@ -3,8 +3,7 @@
 import statistics
 from typing import Any
 
-from common import QUIET, Row, Rows, apart, evaluate, figure, load, main, model_folder, peak_gigabytes, timed
-from pykeen.pipeline import pipeline
+from common import QUIET, Row, Rows, apart, figure, load, main, model_folder, peak_gigabytes, timed
 
 import pykeen_crosse_eav as eav
 from pykeen_crosse_eav.report import calibration_errors, reliability
@@ -15,14 +14,6 @@ COLUMNS = {
     "MR": "link.mr",
     "Relation Hits@1": "relation.hits@1",
     "Attribute Hits@1": "attribute.hits@1",
-}
-#: The papers' architecture under our loop's softmax.
-PLAIN_PIPELINE = {
-    "training_loop": "EAV",
-    "evaluator": "EAV",
-    "model_kwargs": {"scoring_fct_norm": 2, "scale": 4.0, "constraint_weight": 0.0, "cubic_weight": 0.01},
-    "training_kwargs": {"num_epochs": 20, "batch_size": 4096, "linear_decay": True},
-    "optimizer_kwargs": {"lr": 0.02},
 }
 
 
@@ -74,25 +65,20 @@ def other_graphs() -> Rows:
         yield apart(_fit, name, {"model": model})
 
 
-def _pipeline(name: str, settings: dict[str, Any]) -> Row:
-    dataset = load("FB24k")
-    result, seconds = timed(pipeline, model="KGEEAV", dataset=dataset, random_seed=0, **settings, **QUIET)
-    return {"Call": name, **_figures(evaluate(result.model, dataset)), "s": seconds, "GB": peak_gigabytes()}
-
-
-def pipelines() -> Rows:
-    """KGEEAV on FB24k through ``pipeline``."""
-    yield apart(_pipeline, "PyKEEN's loop and evaluator", {})
-    yield apart(_pipeline, "EAV loop and evaluator", PLAIN_PIPELINE)
+def _hurried(name: str, choice: dict[str, Any]) -> Row:
+    predictor, seconds = timed(eav.fit, load(name), **choice, **QUIET)
+    result = predictor.result
+    call = ", ".join(f"{name}={value}" for name, value in choice.items())
+    seconds -= result.evaluate_seconds
+    return {"Data": name, "Call": f"`{call}`", **_figures(result.metric_results), "s": seconds}
 
 
 def time_to_quality() -> Rows:
-    """How soon the defaults pass the best published figures on FB24k."""
-    for epochs in (1, 2):
-        predictor, seconds = timed(eav.fit, load("FB24k"), epochs=epochs, stopper=None, **QUIET)
-        result = predictor.result
-        yield {"Epochs": epochs, **_figures(result.metric_results), "s": seconds - result.evaluate_seconds}
+    """What few epochs give. The time is that of ``fit``, less the ranking of the test part."""
+    yield apart(_hurried, "FB15k-237", {"epochs": 3})
+    yield apart(_hurried, "FB24k", {"epochs": 1})
+    yield apart(_hurried, "FB24k", {"epochs": 1, "evidence": ["paths", "priors", "neighbours"]})
 
 
 if __name__ == "__main__":
-    main(fb24k, link_graphs, memory, other_graphs, pipelines, time_to_quality)
+    main(fb24k, link_graphs, memory, other_graphs, time_to_quality)

@@ -1,27 +1,35 @@
-"""Every call that users make, on graphs of several sizes and shapes. Run it on a quiet machine."""
+"""Every call and command, on inputs of several sizes and shapes. Run it on a quiet machine."""
 
+import contextlib
+import functools
+import os
 import pathlib
 import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import QUIET, Row, Rows, apart, load, main, peak_gigabytes, timed
+from common import QUIET, Row, Rows, apart, main, peak_gigabytes, timed
 from pykeen.evaluation import RankBasedEvaluator
-from pykeen.hpo import hpo_pipeline
-from pykeen.predict import predict_target, predict_triples
+from pykeen.predict import predict_target
 
 import pykeen_crosse_eav as eav
 from pykeen_crosse_eav.datasets.people import ATTRIBUTES
 
-SHAPES = ("Tiny", "FB24k", "3,000 relations", "50,000 values", "Three hubs")
+COMMAND = pathlib.Path(sys.executable).with_name("crosse-eav")
+#: The number of people, at about ten facts each.
+SIZES = {"Tiny": 100, "Usual": 2000, "Ten times": 20_000}
+SHAPES = ("3,000 relations", "50,000 values", "Three hubs")
+EPOCHS = 2
 
 
-def _facts_of(dataset: Any) -> pd.DataFrame:
-    return pd.DataFrame(dataset.training.triples, columns=["head", "relation", "tail"])
+def _people(count: int) -> tuple[pd.DataFrame, list[str]]:
+    parts = [part.triples for part in eav.People(count).factory_dict.values()]
+    return pd.DataFrame(np.concatenate(parts), columns=["head", "relation", "tail"]), list(ATTRIBUTES)
 
 
 def _random_graph(shape: str) -> tuple[pd.DataFrame, list[str]]:
@@ -42,103 +50,156 @@ def _random_graph(shape: str) -> tuple[pd.DataFrame, list[str]]:
     return pd.concat([pd.DataFrame(links), pd.DataFrame(facts)]), ["kind"]
 
 
-def _graph(shape: str) -> tuple[pd.DataFrame, list[str]]:
-    if shape == "Tiny":
-        return _facts_of(eav.People(100)), list(ATTRIBUTES)
-    if shape == "FB24k":
-        facts = _facts_of(load(shape))
-        return facts, sorted(set(eav.Schema.from_factory(load(shape).training).names) & set(facts["relation"]))
-    return _random_graph(shape)
+class Clock(dict[str, float]):
+    """The seconds of some calls, by name."""
 
-
-def time_calls(file: pathlib.Path, attributes: list[str], **fitting: Any) -> Row:
-    """Read a file, train for one epoch and use the model, and return the seconds of each call."""
-    row: Row = {}
-
-    def note(name: str, function: Any, *arguments: Any, **options: Any) -> Any:
-        result, row[name] = timed(function, *arguments, **options)
-        print(name, round(row[name], 3), peak_gigabytes(), file=sys.stderr, flush=True)
+    def once(self, name: str, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        result, self[name] = timed(function, *arguments, **options)
+        print(name, round(self[name], 3), file=sys.stderr, flush=True)
         return result
 
-    def median(name: str, function: Any, queries: list[Any]) -> None:
-        row[name] = statistics.median(timed(function, *query)[1] for query in queries[:40])
+    def median(self, name: str, function: Callable[..., Any], queries: list[Any]) -> None:
+        self[name] = statistics.median(timed(function, *query)[1] for query in queries[:20])
 
-    with file.open("rb") as lines:
-        share = min(0.1, 1000 / sum(1 for _ in lines))
-    dataset = note("`read_dataset`", eav.read_dataset, file, attributes=attributes, split=(share, share), quiet=True)
-    row = {"Entities and values": dataset.num_entities, "Facts": dataset.training.num_triples} | row
-    predictor = note("`fit`, one epoch", eav.fit, dataset, epochs=1, stopper=None, **fitting, **QUIET)
-    row["The epoch, with its indexes"] = predictor.result.train_seconds
-    row["GB, after `fit`"] = peak_gigabytes()
-    note("`save`", predictor.save, file.with_name("model"))
-    del predictor
-    predictor = note("`load`", eav.load, file.with_name("model"))
-    facts = dataset.testing.triples.tolist()
-    values, links = ([fact for fact in facts if (fact[1] in attributes) == kind] for kind in (True, False))
-    note("The first query", predictor.predict, *values[0][:2])
-    median("`predict` a value", predictor.predict, [fact[:2] for fact in values])
-    median("`predict` a tail", predictor.predict, [fact[:2] for fact in links])
-    median("`predict` a relation", predictor.predict, [(head, None, tail) for head, _, tail in links])
-    median("`explain`", predictor.explain, links)
-    note("`evaluate`, up to 1,000 facts", predictor.evaluate, facts)
-    entities = sorted({fact[0] for fact in facts})
-    note("`complete`, for their heads", predictor.complete, entities=entities)
-    row["GB, in all"] = peak_gigabytes()
+    def command(self, name: str, *arguments: Any, **options: Any) -> None:
+        self.once(name, subprocess.run, list(map(str, arguments)), capture_output=True, check=True, **options)
+
+
+def _calls(facts: pd.DataFrame, attributes: list[str]) -> Row:
+    """Time the Python API, in a folder of its own."""
+    clock = Clock()
+    facts.to_csv("facts.csv", index=False)
+    share = min(0.1, 500 / len(facts))
+    reading = {"attributes": attributes, "split": (share, share), "quiet": True}
+    dataset = clock.once("`read_dataset`", eav.read_dataset, "facts.csv", **reading)
+    predictor = clock.once("`fit`", eav.fit, dataset, epochs=EPOCHS, **QUIET)
+    clock.once("`refit`", predictor.refit)
+    clock.once("`save`", predictor.save, "model")
+    predictor = clock.once("`load`", eav.load, "model")
+    held = dataset.testing.triples.tolist()
+    values = [fact for fact in held if fact[1] in attributes]
+    links = [fact for fact in held if fact[1] not in attributes]
+    clock.once("The first query", predictor.predict, *links[0][:2])
+    clock.median("`predict` a value", predictor.predict, [fact[:2] for fact in values])
+    clock.median("`predict` a tail", predictor.predict, [fact[:2] for fact in links])
+    clock.median("`predict` a relation", predictor.predict, [(head, None, tail) for head, _, tail in links])
+    clock.median("`explain`", predictor.explain, links)
+    clock.once("`evaluate`, up to 500 facts", predictor.evaluate, held)
+    clock.once("`complete`", predictor.complete, quiet=True)
+    clock.once("`doubts`", predictor.doubts)
+    clock.once("`with_facts`", predictor.with_facts, [("newcomer", *links[0][1:])])
+    clock.once("`without_facts`", predictor.without_facts, [predictor.training.triples[0].tolist()])
+    ask = {"head": links[0][0], "relation": links[0][1], "triples_factory": predictor.training}
+    clock.once("`predict_target`", predict_target, predictor.model, **ask)
+    some = dataset.testing.mapped_triples[:100]
+    options = {"use_tqdm": False, "additional_filter_triples": predictor.training.mapped_triples}
+    evaluate = RankBasedEvaluator().evaluate
+    clock.once("Stock evaluator, the embedding, 100 facts", evaluate, predictor.model.embedding, some, **options)
+    return {"Facts": len(facts), **clock, "GB": peak_gigabytes()}
+
+
+def _files(facts: pd.DataFrame, attributes: list[str]) -> Row:
+    """Time the other readers, and the filling of a table."""
+    clock = Clock()
+    table = facts[facts["relation"].isin(attributes)].groupby(["head", "relation"])["tail"].agg("|".join).unstack()
+    table = table.rename_axis("name").reset_index()
+    table.to_csv("table.csv", index=False)
+    table.to_excel("table.xlsx", index=False)
+    terms = ("<http://example.org/" + facts[column].str.replace(" ", "_") + ">" for column in facts)
+    pathlib.Path("facts.nt").write_text("".join(f"{' '.join(row)} .\n" for row in zip(*terms, strict=True)))
+    clock.once("`read_dataset`, xlsx", eav.read_dataset, table="table.xlsx", quiet=True)
+    clock.once("`read_dataset`, RDF", eav.read_dataset, "facts.nt", quiet=True)
+    predictor = eav.fit(eav.read_dataset(table="table.csv", quiet=True), epochs=EPOCHS, **QUIET)
+    for kind in ("csv", "xlsx"):
+        clock.once(f"`fill_table`, {kind}", predictor.fill_table, f"table.{kind}", output=f"filled.{kind}", quiet=True)
+    return dict(clock)
+
+
+def _commands(facts: pd.DataFrame, attributes: list[str]) -> Row:
+    """Time the command line. The folder holds what :func:`_calls` has left."""
+    clock = Clock()
+    head, relation, tail = facts.iloc[0]
+    queries = facts.iloc[:: max(1, len(facts) // 500)].assign(tail="?")
+    queries.to_csv("queries.csv", index=False)
+    held = eav.load("model")
+    held.labels.frame(held.held_out[:100]).to_csv("held.csv", index=False)
+    reading = ["facts.csv", *(f"--attribute={name}" for name in attributes), "--epochs", EPOCHS]
+    for name, arguments in {
+        "`train`": ["train", *reading, "-o", "trained"],
+        "`tune`, two trials": ["tune", *reading, "--trials", 2, "-o", "best.json"],
+        "`evaluate`": ["evaluate", "model", "held.csv"],
+        "`predict`": ["predict", "model", "--head", head, "--relation", relation],
+        "`predict --queries`, 500": ["predict", "model", "--queries", "queries.csv"],
+        "`explain`": ["explain", "model", head, relation, tail],
+        "`complete`": ["complete", "model"],
+        "`update`": ["update", "model", "--add", "held.csv", "-o", "updated"],
+    }.items():
+        clock.command(f"crosse-eav {name}", COMMAND, *arguments)
+    return dict(clock)
+
+
+def _column(graph: Callable[[], Any], parts: tuple[Callable[..., Row], ...]) -> Row:
+    facts, attributes = graph()
+    row: Row = {}
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for part in parts:
+            row |= part(facts, attributes)
     return row
 
 
-def _slower_calls(file: pathlib.Path, attributes: list[str]) -> Row:
-    predictor = eav.load(folder := file.with_name("model"))
-    model = predictor.model
-    training = predictor.training
-    head, relation, tail = next(fact for fact in training.triples.tolist() if fact[1] not in attributes)
-    predictor.predict(head, relation)
-    some = training.mapped_triples[:: max(1, training.num_triples // 200)][:200]
-    known = training.mapped_triples
-    command = [pathlib.Path(sys.executable).with_name("crosse-eav"), "predict", folder, "--head", head, "--tail", tail]
-    calls = {
-        "`complete`": predictor.complete,
-        "`doubts`": predictor.doubts,
-        "`with_facts`, one new entity": lambda: predictor.with_facts([("newcomer", relation, tail)]),
-        "`predict_target`": lambda: predict_target(model, head=head, relation=relation, triples_factory=training),
-        "`predict_triples`, 200 facts": lambda: predict_triples(model, triples=some),
-        "Stock evaluator, 200 facts": lambda: RankBasedEvaluator().evaluate(
-            model, some, batch_size=32, use_tqdm=False, additional_filter_triples=known
-        ),
-        "`crosse-eav predict`": lambda: subprocess.run(command, capture_output=True, check=True),
-    }
-    return {name: timed(call)[1] for name, call in calls.items()}
+def _side_by_side(columns: dict[str, Row]) -> Rows:
+    names = {name: None for column in columns.values() for name in column}
+    for name in names:
+        yield {"Seconds": name} | {title: column.get(name, "–") for title, column in columns.items()}
 
 
-def side_by_side(columns: dict[str, Row]) -> Rows:
-    """Make a column of each graph's figures."""
-    for name in next(iter(columns.values())):
-        yield {"Seconds": name} | {title: column[name] for title, column in columns.items()}
+def _people_column(title: str, parts: tuple[Callable[..., Row], ...]) -> Row:
+    return apart(_column, functools.partial(_people, SIZES[title]), parts)
+
+
+def sizes() -> Rows:
+    """The Python API on People of three sizes."""
+    return _side_by_side({title: _people_column(title, (_calls, _files)) for title in SIZES})
+
+
+def commands() -> Rows:
+    """The command line on the two smaller ones."""
+    columns = {title: _people_column(title, (_calls, _commands)) for title in list(SIZES)[:2]}
+    return (row for row in _side_by_side(columns) if row["Seconds"].startswith("crosse-eav"))
 
 
 def shapes() -> Rows:
-    """The predictor, PyKEEN's calls and a command, with the default model."""
-    columns = {}
-    for shape in SHAPES:
-        facts, attributes = _graph(shape)
-        with tempfile.TemporaryDirectory() as folder:
-            facts.to_csv(file := pathlib.Path(folder) / "facts.csv", index=False)
-            columns[shape] = apart(time_calls, file, attributes) | apart(_slower_calls, file, attributes)
-        print(shape, columns[shape], file=sys.stderr, flush=True)
-    return side_by_side(columns)
+    """The Python API on random graphs of odd shapes."""
+    graphs = {shape: functools.partial(_random_graph, shape) for shape in SHAPES}
+    return _side_by_side({shape: apart(_column, graph, (_calls,)) for shape, graph in graphs.items()})
 
 
-def tuning() -> Rows:
-    """A trial of ``hpo_pipeline`` with 20 epochs on a tiny graph, where fixed costs are all there is."""
-    dataset = eav.People(100)
-    training = {"num_epochs": 20, "batch_size": 256}
-    for model, loop, evaluator in (("TransE", "sLCWA", None), ("KGEEAV", "sLCWA", None), ("KGEEAV", "EAV", "EAV")):
-        options = {"model": model, "training_loop": loop, "evaluator": evaluator, "device": "cpu"}
-        quiet = {"training_kwargs": training | {"use_tqdm": False}, "evaluation_kwargs": {"use_tqdm": False}}
-        study = hpo_pipeline(dataset=dataset, n_trials=5, sampler_kwargs={"seed": 0}, **options, **quiet).study
-        seconds = statistics.median(trial.duration.total_seconds() for trial in study.trials)
-        yield {"Model": model, "Loop": loop, "A trial, s": seconds}
+def first_run() -> Rows:
+    """``crosse-eav demo`` with no kernel compiled, and again, in imports of ``pykeen.pipeline``."""
+    clock = Clock()
+    for _ in range(2):
+        clock.command("The import", sys.executable, "-c", "import pykeen.pipeline")
+    with tempfile.TemporaryDirectory() as cache:
+        for name in ("The first demo", "The second"):
+            clock.command(name, COMMAND, "demo", env=os.environ | {"NUMBA_CACHE_DIR": cache})
+    for name, seconds in clock.items():
+        yield {"Run": name, "s": seconds, "Imports": seconds / clock["The import"]}
+
+
+def workers() -> Rows:
+    """Three epochs of the default embedding on People(20,000): one process with two threads, and two with one."""
+    script = (
+        "import pykeen_crosse_eav as eav\n"
+        "fitted = eav.fit(eav.People(20_000), epochs=3, evidence=False, stopper=None, evaluator_kwargs={'tasks': "
+        "['attribute']})\nprint(fitted.result.train_seconds)"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        (file := pathlib.Path(folder, "train.py")).write_text(script)
+        launchers = {1: [], 2: ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node", "2"]}
+        for count, launcher in launchers.items():
+            done = subprocess.run([sys.executable, *launcher, file], capture_output=True, text=True, check=True)
+            yield {"Processes": count, "Training, s": max(map(float, done.stdout.split()))}
 
 
 if __name__ == "__main__":
-    main(shapes, tuning)
+    main(sizes, commands, shapes, first_run, workers)

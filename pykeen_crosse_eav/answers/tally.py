@@ -30,8 +30,6 @@ class Tally:
     #: How many cells gained a value though they were no blanks, and how many hold a value that was never seen.
     added: int = 0
     unseen: int = 0
-    #: How many entities were not asked, as a sample of them showed no promise.
-    unasked: int = 0
 
     @property
     def _counts(self) -> np.ndarray:
@@ -40,13 +38,13 @@ class Tally:
     @property
     def is_empty(self) -> bool:
         """Whether there is nothing to say of the column."""
-        return not (len(self.verdicts) or self.added or self.unseen or self.unasked)
+        return not (len(self.verdicts) or self.added or self.unseen)
 
     def as_data(self) -> dict[str, int]:
         """Return the counts by name."""
         counts = self._counts
         by_verdict = {verdict.name.lower(): int(counts[verdict]) for verdict in Verdict}
-        others = {"added": self.added, "unseen": self.unseen, "unasked": self.unasked}
+        others = {"added": self.added, "unseen": self.unseen}
         return {"blanks": len(self.verdicts), **by_verdict, **others}
 
     def __str__(self) -> str:
@@ -58,11 +56,6 @@ class Tally:
             sentences.append(f"Answered {counted(self.added, 'cell')} that had a value, known or held out.")
         if self.unseen:
             sentences.append(f"Passed over a value that training never saw in {counted(self.unseen, 'cell')}.")
-        if self.unasked:
-            sentences.append(
-                f"Passed over {self.unasked:,} entities, as a sample of them had no value that was nearly probable "
-                "enough. Name the relation to have them all asked."
-            )
         return " ".join(sentences)
 
 

@@ -22,7 +22,7 @@ from .options import (
 from .output import say, writer
 lazy from ..io.files import check_free, write_atomically
 lazy from ..io.linked.connection import check_apart
-lazy from ..io.sheets import suffix_of
+lazy from ..io.paths import suffix_of
 lazy from ..io.writing import filled_bytes
 
 

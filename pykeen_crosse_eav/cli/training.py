@@ -15,7 +15,8 @@ from .output import as_table, say
 from .reading import read_data
 lazy from .. import workers
 lazy from ..io.files import check_free, write_atomically
-lazy from ..io.sheets import naming_faults
+lazy from ..io.paths import naming_faults
+lazy from ..kernels.twins import plain_twins
 lazy from ..report import Report
 lazy from ..storage import check_destination
 lazy from ..training.presets import merged
@@ -23,9 +24,11 @@ lazy from ..training.progress import PlainProgress
 lazy from ..tuning import KGEEAV_GRID
 
 #: The demo trains on so many people for so many epochs, which takes seconds, and shows so many fills.
-_DEMO_PEOPLE = 1000
+_DEMO_PEOPLE = 400
 _DEMO_EPOCHS = 12
 _DEMO_FILLS = 5
+#: Each further source would compile kernels of its own.
+_DEMO_SOURCES = ("paths", "priors", "rules", "value_network")
 
 
 def _fit(dataset: Any, **arguments: Any) -> Any:
@@ -49,8 +52,9 @@ def _print_report(report: Report, measured_on: str) -> None:
 @click.command()
 def demo() -> None:
     """Train on a small synthetic graph of people, fill in some values, and explain one."""
-    say("Training on People, a synthetic graph. The first run also compiles the kernels.")
-    predictor = _fit(eav.People(_DEMO_PEOPLE), epochs=_DEMO_EPOCHS)
+    say("Training on People, a synthetic graph. The first run also compiles some kernels.")
+    click.get_current_context().with_resource(plain_twins())
+    predictor = _fit(eav.People(_DEMO_PEOPLE), epochs=_DEMO_EPOCHS, evidence=_DEMO_SOURCES)
     _print_report(Report(predictor), predictor.measured_on)
     filled = predictor.complete(quiet=True).drop_duplicates("relation").head(_DEMO_FILLS)
     click.echo("\nSome missing values:\n\n" + as_table(filled))

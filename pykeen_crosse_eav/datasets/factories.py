@@ -1,6 +1,7 @@
 """Triples factories and datasets that carry their attributes."""
 
 import copy
+import functools
 import pathlib
 from collections.abc import Mapping, MutableMapping, Sequence
 from typing import Any, ClassVar, Self
@@ -23,19 +24,12 @@ class VerbatimTriplesFactory(TriplesFactory):
     """A factory that reloads its labels as they were written. PyKEEN's makes 7.0 of ``007`` and NaN of ``NA``."""
 
     def clone_and_exchange_triples(self, *args: Any, **kwargs: Any) -> Self:
-        """Clone as PyKEEN does, but keep this class."""
-        clone = super().clone_and_exchange_triples(*args, **kwargs)
+        """Clone as PyKEEN does, but keep this class, and share the labels, which PyKEEN would invert anew."""
+        clone: Any = CoreTriplesFactory.clone_and_exchange_triples(self, *args, **kwargs)
         clone.__class__ = type(self)
+        clone.entity_labeling = self.entity_labeling
+        clone.relation_labeling = self.relation_labeling
         return clone
-
-    def held_out_part(self, triples: torch.Tensor) -> Self:
-        """Return a factory of other ``(n, 3)`` facts, without inverses. A clone would invert all labels anew."""
-        part = object.__new__(type(self))
-        part.entity_labeling = self.entity_labeling
-        part.relation_labeling = self.relation_labeling
-        sizes = (self.num_entities, self.real_num_relations)
-        CoreTriplesFactory.__init__(part, triples, *sizes, metadata=dict(self.metadata))
-        return part
 
     def __getstate__(self) -> dict[str, Any]:
         """Once it has looked labels up, a labelling of PyKEEN's holds a function that cannot be pickled."""
@@ -129,11 +123,11 @@ class EAVDataset(EagerDataset):
             create_inverse_triples=create_inverse_triples,
             metadata={ATTRIBUTES_KEY: declaration},
         )
-        has_validation = validation is not None and len(validation) > 0
+        held_out = functools.partial(factory.clone_and_exchange_triples, create_inverse_triples=False)
         super().__init__(
             training=factory,
-            validation=factory.held_out_part(_as_tensor(validation)) if has_validation else None,
-            testing=factory.held_out_part(_as_tensor(testing)),
+            validation=held_out(_as_tensor(validation)) if validation is not None and len(validation) else None,
+            testing=held_out(_as_tensor(testing)),
         )
 
     def _summary_rows(self) -> list[tuple[str, int, int, int]]:

@@ -43,7 +43,15 @@ class _Job(NamedTuple):
 
 
 class EAVEvaluator(Evaluator[EAVMetricKey]):
-    """Ranks the heads, tails and relations of links, and the values of attribute facts, both raw and filtered."""
+    """Ranks the heads, tails and relations of links, and the values of attribute facts, both raw and filtered.
+
+    >>> known = [dataset.training.mapped_triples, dataset.validation.mapped_triples]
+    >>> evaluator = eav.EAVEvaluator(tasks=["attribute"])
+    >>> facts = dataset.testing.mapped_triples
+    >>> results = evaluator.evaluate(predictor.model, facts, additional_filter_triples=known, use_tqdm=False)
+    >>> results.get_metric("attribute.hits@1") > 0.3
+    True
+    """
 
     metric_result_cls = EAVMetricResults
 
@@ -64,6 +72,8 @@ class EAVEvaluator(Evaluator[EAVMetricKey]):
         :param tasks: which of ``link``, ``relation`` and ``attribute`` to rank.
         :param ks: the cut-offs of Hits@k.
         :param megabytes: bounds the memory for the scores of a batch and for what the model makes on the way.
+        :param filtered: must stay on. The raw metrics come too.
+        :param kwargs: those of PyKEEN's ``Evaluator``.
         """
         require(len(tasks) > 0 and set(tasks) <= set(TASKS), "tasks", tasks, f"a list of one or more of {TASKS}")
         require(filtered, "filtered", filtered, "left on: raw metrics come too, under names such as link.raw.mrr")
@@ -99,7 +109,8 @@ class EAVEvaluator(Evaluator[EAVMetricKey]):
         """Rank the facts. The arguments are those of PyKEEN's evaluator; a batch size can only lower the bound."""
         triples = mapped_triples.cpu()
         entities = None if restrict_entities_to is None else torch.tensor([int(i) for i in restrict_entities_to])
-        known = torch.cat([triples, *_as_list(additional_filter_triples, triples)])
+        filters = _as_list(additional_filter_triples, triples)
+        known = torch.cat([triples, *(_touching(triples, part, model.num_entities) for part in filters)])
         if not pre_filtered_triples:
             triples = restrict_triples(triples, restrict_entities_to, restrict_relations_to)
         model = model.to(device or model.device).eval()
@@ -186,6 +197,13 @@ def _as_list(filters: Tensor | list[Tensor] | None, triples: Tensor) -> list[Ten
         prepare_filter_triples(triples)  # For its warning that the training facts are not filtered.
         return []
     return [part.cpu() for part in ([filters] if isinstance(filters, Tensor) else filters)]
+
+
+def _touching(triples: Tensor, others: Tensor, num_entities: int) -> Tensor:
+    """Return those of ``(m, 3)`` others that share the head or the tail of a triple. No more answer its queries."""
+    is_head = torch.zeros(num_entities, dtype=torch.bool).index_fill_(0, triples[:, HEAD], True)
+    is_tail = torch.zeros(num_entities, dtype=torch.bool).index_fill_(0, triples[:, TAIL], True)
+    return others[is_head[others[:, HEAD]] | is_tail[others[:, TAIL]]]
 
 
 def _attribute_jobs(schema: Schema, triples: Tensor, facts: Tensor, known: Tensor) -> Iterator[_Job]:

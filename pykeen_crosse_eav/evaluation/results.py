@@ -48,7 +48,12 @@ def metrics_by_name(results: MetricResults[Any]) -> dict[str, float]:
 
 
 class EAVMetricResults(MetricResults[EAVMetricKey]):
-    """Metrics named ``[task.][subset.][raw.]metric``. ``overall`` is the mean of the link and attribute figures."""
+    """Metrics named ``[task.][subset.][raw.]metric``. ``overall`` is the mean of the link and attribute figures.
+
+    >>> results = predictor.result.metric_results
+    >>> results.get_metric("link.tail.raw.mrr") <= results.get_metric("link.tail.mrr")
+    True
+    """
 
     metrics = RANKING_METRICS
     #: One row for each ranking: the fact's ids, its ``task``, ``subset`` and ``attribute``, and its two ranks.
@@ -57,7 +62,11 @@ class EAVMetricResults(MetricResults[EAVMetricKey]):
 
     @classmethod
     def from_ranks(cls, ranks: pd.DataFrame, ks: Sequence[int]) -> EAVMetricResults:
-        """Summarise a table like :attr:`ranks`."""
+        """Summarise rankings.
+
+        :param ranks: a table like :attr:`ranks`.
+        :param ks: the cut-offs of Hits@k.
+        """
         data: dict[Any, float] = {}
         for task, of_task in ranks.groupby("task", sort=False):
             subsets = [("all", of_task), *(of_task.groupby("subset") if _SUBSETS[str(task)] else ())]
@@ -110,7 +119,10 @@ class EAVMetricResults(MetricResults[EAVMetricKey]):
         return self.data[key]
 
     def by_attribute(self, filtered: bool = True) -> pd.DataFrame:
-        """Return the metrics of each attribute, the most tested first."""
+        """Return the metrics of each attribute, the most tested first.
+
+        :param filtered: False for the raw ranks, among which the other true values count.
+        """
         column = "filtered" if filtered else "raw"
         table: Mapping[Any, dict[str, Any]] = {
             name: summarise(rows[column].to_numpy(), rows["answerable"].to_numpy(), self.ks)

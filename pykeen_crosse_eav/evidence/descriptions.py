@@ -12,7 +12,8 @@ from ..graph.guests import GuestGraph, edges_of
 from ..traits import MIN_ROWS
 
 #: A *token* is a label with an end: that of an edge, or else a word's place or the relation of a number.
-WORD, NUMBER = -1, -2
+WORD = -1
+NUMBER = -2
 _END_BITS = 32
 
 

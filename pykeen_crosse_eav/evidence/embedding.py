@@ -46,8 +46,8 @@ def standing(scores: Tensor, queries: Queries, shortlist: Tensor) -> Features:
     lowest = torch.finfo(scores.dtype).min
     unknown = scores.masked_fill(queries.known, lowest)
     listed = scores.gather(1, shortlist.clamp_min(0))
-    rivals = unknown.gather(1, shortlist.clamp_min(0)).masked_fill_(shortlist < 0, lowest)
-    ahead = torch.searchsorted(rivals.neg_().sort(dim=1).values, -listed)
+    competing = unknown.gather(1, shortlist.clamp_min(0)).masked_fill_(shortlist < 0, lowest)
+    ahead = torch.searchsorted(competing.neg_().sort(dim=1).values, -listed)
     return {"share": (listed - unknown.logsumexp(dim=1, keepdim=True)).clamp_max_(0), "rank": -ahead.log1p()}
 
 
@@ -93,7 +93,7 @@ class EmbeddingScore(Source):
 
     def _tell(self, case: Case, lead: float) -> Telling:
         """Give CrossE's analogies: similar entities that have the answer, or else similar answers."""
-        (start, label, end) = case.edge
+        start, label, end = case.edge
         naming = case.naming
         text = f"The embedding {'favours it' if lead > 0 else 'speaks against it'}"
         answers = case.edges.ends_of(start, label)

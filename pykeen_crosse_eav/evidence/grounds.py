@@ -45,7 +45,7 @@ def _outcome(case: Case, edge: Edge, hits: int, trials: int, usual: float) -> st
 
 def tell_usual(case: Case) -> Telling:
     """Say how usual the answer is."""
-    (start, label, end) = case.edge
+    start, label, end = case.edge
     naming = case.naming
     hits, trials = case.holders.base_rate(start, label, end)
     examples = case.others[:NAMED].tolist()
@@ -96,7 +96,7 @@ def counted_effects(rules: Rules) -> np.ndarray:
 
 def _tell_path(case: Case, place: int) -> Telling:
     routes = case.routes
-    (start, label, end) = case.edge
+    start, label, end = case.edge
     edges = edges_along(case.graph.paths, int(routes.patterns[place]), start, int(routes.middles[place]), end)
     hits, trials, count = (int(part[place]) for part in (routes.hits, routes.trials, routes.counts))
     more = f" (one of {count:,} such paths)" if count > 1 else ""
@@ -160,7 +160,7 @@ def _spelt(word: str) -> str:
 
 
 def _tell_words(case: Case, column: str, places: np.ndarray, effects: np.ndarray) -> Telling | None:
-    (start, label, end) = case.edge
+    start, label, end = case.edge
     (words, counts) = case.words
     sign = np.sign(effects[places].sum())
     places = places[(sign * counts.excess[places] > 0) & (sign * effects[places] > 0)]
@@ -198,7 +198,7 @@ def word_grounds(case: Case, effects: np.ndarray) -> list[Ground]:
 
 def likeness(case: Case, likes: Sequence[int]) -> tuple[str, list[Edge]]:
     """Say that some entities have the answer, and what the first shares with the query's entity that tells of it."""
-    (start, label, end) = case.edge
+    start, label, end = case.edge
     rules = case.rules
     naming = case.naming
     text = f"{listed(map(naming.node, likes))} {naming.predicate(label, end, plural=len(likes) > 1)}"

@@ -15,7 +15,7 @@ from .source import Features, Linear, Source, kept_by_label
 
 def tell_ends(case: Case) -> Telling:
     """Say how usual a relation is at both ends."""
-    (start, label, end) = case.edge
+    start, label, end = case.edge
     naming = case.naming
     onward = [(start, label, other) for other in case.edges.ends_of(start, label).tolist() if other != end]
     inward = [(other, label, end) for other in case.others.tolist()]
@@ -61,10 +61,9 @@ class Priors(Source):
 
         def counts(label: int) -> Tensor:
             attribute = int(schema.attribute_of[label // 2])
-            candidates = (
-                schema.domain(attribute) if attribute >= 0 else schema.link_candidates(HEAD if label % 2 else TAIL)
-            )
-            nodes = self.graph.tail_nodes(torch.tensor(label // 2), candidates)
+            if attribute < 0:
+                return self.graph.paths.sizes_of(label ^ 1).index_select(0, schema.link_entities)
+            nodes = self.graph.tail_nodes(torch.tensor(label // 2), schema.domain(attribute))
             return self._count(nodes, torch.tensor(label ^ 1)).float()
 
         return kept_by_label(counts, schema.num_entities)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ..graph.origins import NEW, Origins, carried
 from ..graph.queries import HEAD, RELATION_TASK, TAIL, Queries
-from ..kernels.elementwise import dropout
+from ..kernels.dropout import dropout
 from ..kernels.segments import Segments, offsets_of
 from ..kernels.softmax import SharedNegatives, masked_logsumexp
 from ..training.presets import batch_size_for
@@ -26,6 +26,8 @@ _DIM = 128
 _DROPOUT = 0.2
 #: The share of the links that the network trains on for each epoch of the embedding.
 _EFFORT = 0.3
+#: It has no weight of any entity, so more links than this teach it nothing more.
+_MAX_LINKS = 2_000_000
 
 
 class RelationNetwork(Network):
@@ -61,7 +63,7 @@ class RelationNetwork(Network):
 
     def plan(self, epochs: int) -> tuple[int, int]:
         size = batch_size_for(len(self.graph.links))
-        return epochs * -(-len(self.graph.links) // size), max(64, round(_EFFORT * size))
+        return epochs * -(-min(_MAX_LINKS, len(self.graph.links)) // size), max(64, round(_EFFORT * size))
 
     def _between(self, heads: Tensor, tails: Tensor, hidden: Tensor) -> Bags:
         paths = self.graph.paths

@@ -18,10 +18,12 @@ from ..io.account import counted
 from ..kernels.segments import Segments
 from .cases import Case, Ground, Telling
 from .grounds import usual_ground
-from .source import Features, Linear, Source, kept_by_label
+from .source import Features, Knowledge, Linear, Source, kept_by_label
 
 #: The share below which the features fade.
 _UNIT = 1e-3
+#: The first query of each relation reads all facts several times, and their matrices take 120 bytes for each.
+_MAX_LINKS = 2_000_000
 
 
 class _Groups:
@@ -47,7 +49,7 @@ class _Groups:
 
 def _tell_kind(case: Case, lead: float) -> Telling | None:
     """Name the candidate's role whose other players most often, or least often, answer this relation."""
-    (_, label, end) = case.edge
+    _, label, end = case.edge
     naming = case.naming
     players = case.holders.of(label ^ 1, None)
     roles, firsts = np.unique(case.edges.labels_of(end), return_index=True)
@@ -75,6 +77,10 @@ class Roles(Source):
     name = "roles"
     tasks = (LINK_TASK,)
     linear = dict.fromkeys(("by_roles", "by_facts", "by_neighbours"), Linear())
+
+    @classmethod
+    def suits(cls, knowledge: Knowledge) -> bool:
+        return len(knowledge.graph.links) <= _MAX_LINKS
 
     @functools.cached_property
     def _by_roles(self) -> _Groups:

@@ -13,7 +13,7 @@ from ..graph.guests import GuestGraph, edges_of
 from ..graph.origins import NEW, Origins, carried, places_among
 from ..graph.queries import VALUE_TASK, Queries
 from ..kernels.comparison import Comparison
-from ..kernels.elementwise import dropout
+from ..kernels.dropout import dropout
 from ..kernels.pairwise import compare_lists
 from ..kernels.ragged import gather_rows
 from ..kernels.segments import SameLists, Segments
@@ -25,7 +25,8 @@ from .networks import PACE, Bags, Network, even_bags, gelu, table_of
 from .source import Features, Knowledge, Linear
 
 #: An entity is described by at most so many neighbours, those with the fewest links, and so many of their values.
-_MAX_NEIGHBOURS, _MAX_VALUES = 64, 128
+_MAX_NEIGHBOURS = 64
+_MAX_VALUES = 128
 #: A neighbour with fewer links than this is no feature itself: the network would learn its few entities by heart.
 _POPULAR = 30
 _DIM = 256

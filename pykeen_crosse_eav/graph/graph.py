@@ -1,6 +1,7 @@
 """The training facts of a model, indexed on first use."""
 
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -43,9 +44,11 @@ class Graph:
         self.has_inverses = training.create_inverse_triples
         #: ``(n, 3)`` stored links, and ``(m, 3)`` facts as (entity, attribute, pair).
         self.links, self.facts = schema.split(training.mapped_triples)
-        self._training = training
+        self.training = training
         self._indexes: dict[int, TrainingIndex] = {}
         self._answer_indexes: dict[int, AnswerIndex] = {}
+        #: The counts of the rules that came with a saved model.
+        self.saved_counts: Mapping[str, Tensor] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         stored = {name: value for name, value in vars(self).items() if not hasattr(type(self), name)}
@@ -54,18 +57,18 @@ class Graph:
     @functools.cached_property
     def traits(self) -> EntityTraits:
         """The entities' words, and the exact numbers of the known facts."""
-        return EntityTraits.of_factory(self._training)
+        return EntityTraits.of_factory(self.training)
 
     @functools.cached_property
     def targets(self) -> list[int] | None:
         """The relations that the user wants predicted. None means that none was named."""
-        relations = label_maps(self._training)[1]
-        named = Declaration.of_factory(self._training).targets or ()
+        relations = label_maps(self.training)[1]
+        named = Declaration.of_factory(self.training).targets or ()
         return [relations[name] for name in named if name in relations] or None
 
     def is_of(self, factory: CoreTriplesFactory) -> bool:
         """Tell whether a factory holds just these facts."""
-        own = self._training
+        own = self.training
         is_alike = (factory.num_entities, factory.real_num_relations) == (own.num_entities, own.real_num_relations)
         return is_alike and torch.equal(factory.mapped_triples, own.mapped_triples)
 
@@ -73,8 +76,13 @@ class Graph:
         """Return links as the model sees them. With inverses, relation r is 2r, and 2r + 1 runs backwards."""
         if not self.has_inverses:
             return links
-        forward = links * torch.tensor([1, 2, 1])
-        return torch.cat([forward, forward.flip(1) + torch.tensor([0, 1, 0])])
+        rows = links.repeat(2, 1)
+        rows[:, 1] *= 2
+        backward = rows[len(links) :]
+        backward[:, 0] = links[:, 2]
+        backward[:, 1] += 1
+        backward[:, 2] = links[:, 0]
+        return rows
 
     @functools.cached_property
     def candidates(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -98,6 +106,10 @@ class Graph:
             slots = self.slots[column][rows[:, column]]
             self._indexes[column] = TrainingIndex(rows, column, slots, self.schema.num_entities, pool)
         return self._indexes[column]
+
+    def forget_link_indexes(self) -> None:
+        """Free the indexes that only training reads."""
+        self._indexes = {}
 
     def answer_index(self, column: int) -> AnswerIndex:
         """Return the known answers for one column of stored links, as places among the schema's candidates."""
@@ -138,9 +150,18 @@ class Graph:
     @functools.cached_property
     def paths(self) -> PathIndex:
         """Links and attribute facts alike as edges, and the rules that they bear out."""
-        edges = self.triples
-        edges[:, 2] = self.tail_nodes(edges[:, 1], edges[:, 2])
-        return PathIndex(edges, self.num_nodes, self.schema.num_relations)
+        edges = self.links
+        if len(self.facts):
+            edges = self.triples
+            edges[:, 2] = self.tail_nodes(edges[:, 1], edges[:, 2])
+        paths = PathIndex(edges, self.num_nodes, self.schema.num_relations)
+        paths.restore(self.saved_counts)
+        return paths
+
+    @property
+    def rule_counts(self) -> Mapping[str, Tensor]:
+        """The counts of the rules, if they are at hand."""
+        return self.paths.counts if "paths" in vars(self) else self.saved_counts
 
     @functools.cached_property
     def holdings(self) -> scipy.sparse.csr_array:

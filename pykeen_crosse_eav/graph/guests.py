@@ -84,7 +84,7 @@ class GuestGraph(Graph):
     def __init__(self, host: Graph, edges: Tensor, count: int, traits: EntityTraits | None = None) -> None:
         """Add ``count`` guests, numbered from 0 in their traits, and in ``(n, 3)`` edges as :func:`edges_of` makes."""
         self.host = host
-        self._training = host._training
+        self.training = host.training
         self._own_traits = host.traits.select(np.full(count, -1)) if traits is None else traits
         self.schema = host.schema
         self.has_inverses = host.has_inverses

@@ -1,6 +1,5 @@
 """Find the known answers of a query."""
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,7 +8,7 @@ from ..kernels.device import CPU
 from ..kernels.draws import UnknownSampler
 from ..kernels.known import Known, equal_ranges
 from ..kernels.ragged import check_rows
-from ..kernels.segments import Segments, offsets_of
+from ..kernels.segments import Segments
 
 
 class FactIndex:
@@ -20,12 +19,15 @@ class FactIndex:
         second_size, answer_size = (int(column.max()) + 1 if len(column) else 1 for column in (seconds, answers))
         if size * second_size * answer_size >= 2**63:
             raise InputError("The graph is too large to index: entities² × relations must stay below 2^63.")
-        keys = torch.from_numpy(np.sort(((firsts * second_size + seconds) * answer_size + answers).numpy()))
+        # In place, as a large graph's peak of memory lies here.
+        keys = (firsts * second_size).add_(seconds).mul_(answer_size).add_(answers)
+        keys.numpy().sort()
         keys = keys.unique_consecutive()
-        queries = keys // answer_size
-        self.answers = keys - queries * answer_size
+        self.answers = keys % answer_size
+        keys //= answer_size
+        offsets = torch.searchsorted(keys, torch.arange(size + 1) * second_size)
         #: For each first, the second of each of its rows.
-        self.seconds = Segments(queries % second_size, offsets_of((queries // second_size).bincount(minlength=size)))
+        self.seconds = Segments(keys.remainder_(second_size), offsets)
 
     def known(self, firsts: Tensor, seconds: Tensor) -> Known:
         """Return the answers of these queries."""
@@ -43,8 +45,10 @@ class AnswerIndex(FactIndex):
     def __init__(self, triples: Tensor, column: int, slots: Tensor, num_entities: int) -> None:
         """``slots`` holds each answer's place among the candidates, or -1 if it is none."""
         self.columns = QUERY_COLUMNS[column]
-        triples = triples[slots >= 0]
-        super().__init__(triples[:, self.columns[0]], triples[:, self.columns[1]], slots[slots >= 0], num_entities)
+        if (slots < 0).any():
+            triples = triples[slots >= 0]
+            slots = slots[slots >= 0]
+        super().__init__(triples[:, self.columns[0]], triples[:, self.columns[1]], slots, num_entities)
 
     def known_for(self, triples: Tensor) -> Known:
         """Return the answers of the queries that these ``(b, 3)`` triples make."""

@@ -1,6 +1,7 @@
 """How often each pattern of path comes with each relation in the known facts."""
 
 import functools
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -38,10 +39,24 @@ def index_edges(edges: Tensor, num_nodes: int, stop: int) -> tuple[Neighbours, F
     starts, labels, ends = edges.T
     by_end = FactIndex(starts, ends, labels, num_nodes)
     by_label = FactIndex(starts, labels, ends, num_nodes)
-    keys, sizes = (by_label.seconds.rows() * stop + by_label.seconds.items).unique_consecutive(return_counts=True)
-    fan_offsets = offsets_of((keys // stop).bincount(minlength=num_nodes))
-    fans = Fans(keys % stop, fan_offsets, by_label.answers, offsets_of(sizes))
+    labels, offsets = by_label.seconds
+    opens_fan = torch.ones(len(labels) + 1, dtype=torch.bool)
+    torch.ne(labels[1:], labels[:-1], out=opens_fan[1:-1])
+    opens_fan[offsets] = True
+    fan_starts = opens_fan.nonzero()[:, 0]
+    fans = Fans(labels[fan_starts[:-1]], torch.searchsorted(fan_starts, offsets), by_label.answers, fan_starts)
     return Neighbours(*by_end.seconds, by_end.answers), fans
+
+
+def _both_ways(triples: Tensor) -> Tensor:
+    """Return the ``(2n, 3)`` edges of those facts that are no loops."""
+    heads, relations, tails = triples[triples[:, 0] != triples[:, 2]].T
+    edges = torch.empty(3, 2, len(heads), dtype=torch.long)
+    edges[0, 0] = edges[2, 1] = heads
+    edges[2, 0] = edges[0, 1] = tails
+    edges[1, 0] = 2 * relations
+    edges[1, 1] = 2 * relations + 1
+    return edges.flatten(1).T
 
 
 class PathIndex:
@@ -54,11 +69,7 @@ class PathIndex:
 
     def __init__(self, triples: Tensor, num_nodes: int, num_relations: int) -> None:
         self.stop = 2 * num_relations
-        heads, relations, tails = triples[triples[:, 0] != triples[:, 2]].T
-        starts = torch.cat([heads, tails])
-        ends = torch.cat([tails, heads])
-        labels = torch.cat([2 * relations, 2 * relations + 1])
-        self.neighbours, self.fans = index_edges(torch.stack([starts, labels, ends]).T, num_nodes, self.stop)
+        self.neighbours, self.fans = index_edges(_both_ways(triples), num_nodes, self.stop)
 
     @functools.cached_property
     def degrees(self) -> Tensor:
@@ -84,6 +95,14 @@ class PathIndex:
         """Return the range of fans of ``(b,)`` nodes and labels. It holds one fan or none."""
         return equal_ranges(Segments(self.fans.labels, self.fans.offsets), nodes, labels)
 
+    def sizes_of(self, label: int) -> Tensor:
+        """Return each node's number of edges of one label."""
+        fans = torch.from_numpy(np.flatnonzero(self.fans.labels.numpy() == label))
+        sizes = torch.zeros(len(self.fans.offsets) - 1)
+        nodes = torch.searchsorted(self.fans.offsets, fans, right=True) - 1
+        sizes[nodes] = (self.fans.starts[fans + 1] - self.fans.starts[fans]).float()
+        return sizes
+
     def ends_of(self, nodes: Tensor, labels: Tensor) -> Known:
         """Return where the edges of ``(b,)`` nodes and labels lead."""
         first, last = self.fans_of(nodes, labels)
@@ -93,7 +112,7 @@ class PathIndex:
     def tokens(self) -> Tensor:
         """For each edge of the fans, the fan of its twin: that lists all who have this label to this end."""
         labels = Segments(self.fans.ends, self.fans.starts).spread(self.fans.labels)
-        return self.fans_of(self.fans.ends, labels ^ 1)[0].clone()
+        return self.fans_of(self.fans.ends, labels.bitwise_xor_(1))[0].clone()
 
     def between(self, heads: Tensor, tails: Tensor, limit: int = 2**62) -> Paths:
         """List the paths between ``(b,)`` pairs of nodes."""
@@ -187,6 +206,20 @@ class PathIndex:
     def trials(self) -> Tensor:
         """The trials of each rule."""
         return count_trials(self.neighbours, self.fans, self.stop, self.rules)
+
+    @property
+    def counts(self) -> dict[str, Tensor]:
+        """What has been counted of the rules, for :meth:`restore`. Counting takes longer than all other indexing."""
+        if "trials" not in vars(self):
+            return {}
+        keys, hits = map(torch.from_numpy, self._forward_hits)
+        return {"keys": keys, "hits": hits, "trials": self.trials}
+
+    def restore(self, counts: Mapping[str, Tensor]) -> None:
+        """Take the :attr:`counts` of an index of the same facts."""
+        if counts:
+            self._forward_hits = _Tally(counts["keys"].numpy(), counts["hits"].numpy())
+            self.trials = counts["trials"]
 
     def has_label(self, node: int, label: int) -> bool:
         """Tell whether a node has an edge of this label."""

@@ -61,6 +61,9 @@ class Schema:
 
     Attributes are numbered from 0 in the order of their relations. A *pair* is an attribute with one of its values,
     numbered by its place in ``domains.items``.
+
+    >>> "language" in eav.Schema.from_factory(dataset.training).names
+    True
     """
 
     def __init__(
@@ -72,6 +75,8 @@ class Schema:
     ) -> None:
         """Make a schema.
 
+        :param num_entities: the number of ids of entities and values.
+        :param num_relations: the number of relations, without inverses.
         :param attributes: each with its ``relation`` id and the entity ids of its ``values``, and optionally a
             ``name``, whether it is ``multi_valued``, and whether its values are ``literal`` words and no entities.
         :param only_values: the entity ids that stand for values alone, and so never answer a link.
@@ -102,6 +107,7 @@ class Schema:
     def from_factory(cls, training: CoreTriplesFactory, attributes: AttributeHint = None) -> Schema:
         """Read the schema of training facts.
 
+        :param training: the facts.
         :param attributes: relation labels, ``"auto"`` for :func:`infer_attributes`, or None for those that the
             factory declares. A domain holds the declared values and those seen in training.
         """
@@ -169,24 +175,42 @@ class Schema:
         return len(self.domains.items)
 
     def link_candidates(self, column: int) -> Tensor:
-        """Return the sorted ids that may stand in a column of a link."""
+        """Return the sorted ids that may stand in a column of a link.
+
+        :param column: 0 for the head, 1 for the relation, or 2 for the tail.
+        """
         return self.link_relations if column == 1 else self.link_entities
 
     def domain(self, attribute: int) -> Tensor:
-        """Return the sorted entity ids of an attribute's values."""
+        """Return the sorted entity ids of an attribute's values.
+
+        :param attribute: its number.
+        """
         return self.domains.items[self.domains.offsets[attribute] : self.domains.offsets[attribute + 1]]
 
     def pairs_of(self, attributes: Tensor, values: Tensor) -> Tensor:
-        """Return the pairs of ``(b,)`` attributes and ``(b, k)`` entity ids, with -1 for what is outside a domain."""
+        """Return the ``(b, k)`` pairs that attributes make with values, with -1 for what is outside a domain.
+
+        :param attributes: their ``(b,)`` numbers.
+        :param values: ``(b, k)`` entity ids.
+        """
         domains = Known(self.domains.items, self.domains.offsets[attributes], self.domains.offsets[attributes + 1])
         return domains.find(Segments.from_matrix(values)).view(values.shape)
 
     def places_of(self, facts: Tensor) -> Tensor:
-        """Return where the value of each (entity, attribute, pair) stands in its domain, or -1."""
+        """Return where the value of each fact stands in its domain, or -1.
+
+        :param facts: ``(n, 3)`` rows of an entity, an attribute and a pair.
+        """
         return torch.where(facts[:, 2] < 0, -1, facts[:, 2] - self.domains.offsets[facts[:, 1]])
 
     def split(self, triples: Tensor) -> tuple[Tensor, Tensor]:
-        """Part triples into links, and facts as (entity, attribute, pair). A value outside its domain has pair -1."""
+        """Part triples into links, and facts as (entity, attribute, pair). A value outside its domain has pair -1.
+
+        :param triples: ``(n, 3)`` stored ids.
+        """
+        if not self.num_attributes:  # This spares a large graph a copy.
+            return triples, triples[:0]
         attributes = self.attribute_of[triples[:, 1]]
         facts = triples[attributes >= 0]
         held = attributes[attributes >= 0]

@@ -12,11 +12,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError
 from ..memory import require_memory
-from .frames import as_text as as_text
 from .frames import column_texts, kind_of
-from .paths import Source as Source
-from .paths import naming_faults as naming_faults
-from .paths import suffix_of as suffix_of
 
 #: The limits of one file, unpacked. Each is about forty million triples.
 MAX_BYTES = 2**31

@@ -209,7 +209,7 @@ def project(vectors: Tensor, matrices: Tensor | Matrices) -> Tensor:
     table = matrices.table
     ids = upload(matrices.ids, matrices.table.device)
     dim = vectors.shape[-1]
-    shape = torch.broadcast_shapes(vectors.shape[:-1], ids.shape)
+    shape = np.broadcast_shapes(vectors.shape[:-1], ids.shape)
     inputs = vectors.expand(*shape, dim).reshape(-1, dim)
     ids = ids.expand(shape).reshape(-1).long()
     out = _GroupedProduct.apply(inputs.contiguous(), table, ids)

@@ -13,6 +13,10 @@ from .segments import Segments
 from .simd import full, store
 
 Array = np.ndarray
+#: With so many times more answers than columns, to search them is cheaper than to read them all.
+_HUB = 16
+#: The size of the filter that spares most answers a search among the columns. It is a power of two.
+_HASHES = 2**16
 
 
 @helper
@@ -59,23 +63,25 @@ def _find(parts: int, answers: Array, starts: Array, stops: Array, items: Array,
 
 
 @kernel
-def _mask(parts: int, answers: Array, starts: Array, stops: Array, columns: Array, slots: Array, out: Array) -> None:
+def _mask(
+    parts: int, answers: Array, starts: Array, stops: Array, columns: Array, slots: Array, hashes: Array, out: Array
+) -> None:
+    """``columns`` are sorted, ``slots`` has the place of each in ``out``, and ``hashes`` flags their low bits."""
     for part in prange(parts):
         first, last = share(len(starts), part, parts)
         for row in range(first, last):
-            _mask_row(answers, starts[row], stops[row], columns, slots, out, row)
-
-
-@helper
-def _mask_row(answers: Array, start: int, stop: int, columns: Array, slots: Array, out: Array, row: int) -> None:
-    if stop - start > 16 * len(columns):  # A hub: searching its answers is cheaper than reading them all.
-        for slot in range(len(columns)):
-            if find_sorted(answers, start, stop, columns[slot]) >= 0:
-                store(out, row, slot, 1, full(-np.inf))
-    else:
-        for place in range(start, stop):
-            if answers[place] < len(slots) and slots[answers[place]] >= 0:
-                store(out, row, slots[answers[place]], 1, full(-np.inf))
+            start = starts[row]
+            stop = stops[row]
+            if stop - start > _HUB * len(columns):
+                for column in range(len(columns)):
+                    if find_sorted(answers, start, stop, columns[column]) >= 0:
+                        store(out, row, slots[column], 1, full(-np.inf))
+                continue
+            for place in range(start, stop):
+                if hashes[answers[place] & (len(hashes) - 1)]:
+                    column = find_sorted(columns, 0, len(columns), answers[place])
+                    if column >= 0:
+                        store(out, row, slots[column], 1, full(-np.inf))
 
 
 def _rising_keys(answers: Tensor) -> Tensor:
@@ -130,7 +136,7 @@ class Known(NamedTuple):
 
     def holds(self, wanted: Tensor) -> Tensor:
         """Tell, on their device, whether each row knows each of ``(k,)`` answers: ``(b, k)``."""
-        (starts, stops, lifts) = self._on(wanted.device)
+        starts, stops, lifts = self._on(wanted.device)
         keys = resident(self.answers, wanted.device, _rising_keys)
         places = torch.searchsorted(keys, lifts + wanted).clamp_(max=len(self.answers))
         return (starts <= places) & (places < stops) & (keys[places] == lifts + wanted)
@@ -145,7 +151,6 @@ class Known(NamedTuple):
         """Set ``scores[i, j]`` to minus infinity where row ``i`` knows ``columns[j]``. The columns are distinct."""
         if not scores.is_cpu:
             return scores.masked_fill_(self.holds(upload(columns, scores.device)), -torch.inf)
-        slots = torch.full((int(columns.max()) + 1,), -1, dtype=torch.int32)
-        slots[columns] = torch.arange(len(columns), dtype=torch.int32)
-        _mask(*self, columns, slots, scores)
+        hashes = torch.zeros(_HASHES, dtype=torch.bool).index_fill_(0, columns % _HASHES, True)
+        _mask(*self, *columns.sort(), hashes, scores)
         return scores

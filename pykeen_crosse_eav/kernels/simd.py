@@ -342,11 +342,3 @@ def exp(x: Any) -> Any:
     rest = x - power * 0.693359375 + power * 2.1219444005469057e-4
     series = 1.0 + rest * (1.0 + rest * (0.5 + rest * (1 / 6 + rest * (1 / 24 + rest * (1 / 120 + rest * (1 / 720))))))
     return if_less(x, -60.0, 0.0, series * _shift_to_exponent(shifted))
-
-
-@helper
-def log1p(x: Any) -> Any:
-    """Return ``log(1 + x)`` for ``0 <= x <= 1``, as twice the series of ``atanh(x / (2 + x))``."""
-    z = x / (2.0 + x)
-    s = at_least(z, 1e-9) * at_least(z, 1e-9)  # A subnormal square would be slow.
-    return z * (2.0 + s * (2 / 3 + s * (2 / 5 + s * (2 / 7 + s * (2 / 9 + s * (2 / 11 + s * (2 / 13)))))))

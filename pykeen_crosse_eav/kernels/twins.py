@@ -1,9 +1,11 @@
 """Send a launch to numba's kernel, or to its twin in Triton or in plain torch."""
 
+import contextlib
+import contextvars
 import functools
 import importlib.util
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,8 @@ from .comparison import ABSOLUTE, PRODUCT, SQUARE
 lazy from . import gpu  # Triton may be missing.
 
 logger = logging.getLogger(__name__)
+
+_prefers_plain = contextvars.ContextVar("prefers_plain", default=False)
 
 type Launch = Callable[..., None]
 #: Triton supports no older GPU than this.
@@ -106,17 +110,25 @@ def twin_for(name: str, device: torch.device) -> Launch:
     return candidate
 
 
+@contextlib.contextmanager
+def plain_twins() -> Iterator[None]:
+    """Take plain torch for a while, where a job is too small to repay the compiling of these kernels."""
+    with _prefers_plain.set(True):
+        yield
+
+
 def with_twin(name: str) -> Callable[[Launch], Launch]:
     """Give a kernel the functions of this name in ``gpu.py`` and ``plain.py``. Its first tensor decides which runs."""
 
     def decorate(on_cpu: Launch) -> Launch:
         def launch(*arguments: Any) -> None:
             first = next(argument for argument in arguments if isinstance(argument, Tensor))
-            if first.dtype == torch.float32 and first.is_cpu:
+            has_kernel = first.dtype == torch.float32 and not _prefers_plain.get()
+            if has_kernel and first.is_cpu:
                 on_cpu(*arguments)
                 return
             with torch.no_grad():
-                twin = twin_for(name, first.device) if first.dtype == torch.float32 else getattr(plain, name)
+                twin = twin_for(name, first.device) if has_kernel else getattr(plain, name)
                 twin(*arguments)
 
         return launch

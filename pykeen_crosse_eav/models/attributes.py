@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from ..graph.graph import Graph
 from ..graph.schema import Schema
-from ..kernels.elementwise import ball_excess
 from ..kernels.pairwise import compare_lists
 from ..kernels.segments import SameLists, Segments
 from ..kernels.softmax import ragged_logsumexp
 from .interactions import KGEEAVInteraction, KREARInteraction
+from .penalties import ball_excess
 from .tables import Table, identity, near_zero
 
 #: KGE-EAV's ε: the cosine between e′ and the normal that goes unpunished.

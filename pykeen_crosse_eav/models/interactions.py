@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from ..errors import require, require_counts, require_numbers
 from ..kernels.comparison import Comparison, onto_hyperplane
-from ..kernels.elementwise import dropout
+from ..kernels.dropout import dropout
 from ..kernels.grouped import project
 from .tables import Initializer, identity, near_zero, partly_mirrored, wide_uniform
 
@@ -33,6 +33,13 @@ class LinkInteraction(Interaction, ABC):
 
     A subclass needs only :meth:`query`. Training, ranking and prediction all derive from it. Vectors have shape
     ``(..., d)`` and broadcast. Matrices must be applied with :func:`~pykeen_crosse_eav.kernels.grouped.project`.
+
+    :param comparison: how a query is compared with a candidate. The model makes it from its choice of distance.
+
+    >>> class Scaling(eav.LinkInteraction):
+    ...     def query(self, h, r):
+    ...         return h * (1 + r)
+    >>> model = eav.KGEEAV(triples_factory=dataset.training, link_interaction=Scaling, embedding_dim=16)
     """
 
     #: How the entities start, and each of the relation's representations.
@@ -49,15 +56,28 @@ class LinkInteraction(Interaction, ABC):
 
     @classmethod
     def for_model(cls, embedding_dim: int, comparison: Comparison, **kwargs: Any) -> LinkInteraction:
-        """Make the interaction from a model's dimension and its choice of distance."""
+        """Make the interaction from a model's dimension and its choice of distance.
+
+        :param embedding_dim: the dimension of entities.
+        :param comparison: the distance.
+        :param kwargs: the model's ``link_interaction_kwargs``.
+        """
         return cls(comparison, **kwargs)
 
     @abstractmethod
     def query(self, h: Tensor, r: Relation) -> Tensor:
-        """Return the vector that is compared with the tail."""
+        """Return the vector that is compared with the tail.
+
+        :param h: the heads.
+        :param r: the relations.
+        """
 
     def candidate(self, t: Tensor, r: Relation) -> Tensor:
-        """Return the tail as the relation sees it."""
+        """Return the tail as the relation sees it.
+
+        :param t: the tails.
+        :param r: the relations.
+        """
         return t
 
     @property
@@ -66,19 +86,37 @@ class LinkInteraction(Interaction, ABC):
         return type(self).candidate is not LinkInteraction.candidate
 
     def head_image(self, h: Tensor, r: Relation, query: Tensor) -> Tensor:
-        """Return ``candidate(h, r)``, which may be cheaper to find from ``query(h, r)``."""
+        """Return ``candidate(h, r)``, which may be cheaper to find from ``query(h, r)``.
+
+        :param h: the heads.
+        :param r: the relations.
+        :param query: their query.
+        """
         return self.candidate(h, r)
 
     def head_query(self, r: Relation, t: Tensor) -> Tensor | None:
-        """Return a vector that gives the same score when compared with the stored head, if there is one."""
+        """Return a vector that gives the same score when compared with the stored head, if there is one.
+
+        :param r: the relations.
+        :param t: the tails.
+        """
         return None
 
     def relation_query(self, h: Tensor, t: Tensor) -> Tensor | None:
-        """Return a vector that gives the same score when compared with the stored relation, if there is one."""
+        """Return a vector that gives the same score when compared with the stored relation, if there is one.
+
+        :param h: the heads.
+        :param t: the tails.
+        """
         return None
 
     def sides(self, h: Tensor, r: Relation, t: Tensor) -> tuple[Tensor, Tensor]:
-        """Return two vectors whose comparison is the score, for one h and t and many relations."""
+        """Return two vectors whose comparison is the score, for one h and t and many relations.
+
+        :param h: the heads.
+        :param r: the relations.
+        :param t: the tails.
+        """
         return self.query(h, r), self.candidate(t, r)
 
     def forward(self, h: Tensor, r: Relation, t: Tensor) -> Tensor:
@@ -249,7 +287,11 @@ class KREARInteraction(Interaction):
         return {"d", "e"}
 
     def query(self, h: Any, r: Relation) -> tuple[Tensor, Tensor | None]:
-        """Return the entity in the space of values, and the unit normal along which it sees values projected."""
+        """Return the entity in the space of values, and the unit normal along which it sees values projected.
+
+        :param h: the entities.
+        :param r: the attributes.
+        """
         return (project(h, r[0]) + r[1]).tanh(), None
 
     def forward(self, h: Any, r: Relation, t: Tensor) -> Tensor:

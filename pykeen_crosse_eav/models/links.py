@@ -9,13 +9,13 @@ from torch import Tensor
 
 from ..graph.queries import HEAD, RELATION, TAIL
 from ..kernels.device import upload
-from ..kernels.elementwise import ball_excess, ball_excess_of_rows, cubic_sum
 from ..kernels.launch import is_native
 from ..kernels.pairwise import compare_pairwise
 from ..kernels.ragged import compare_aligned, compare_ragged, gather_rows
 from ..kernels.segments import Segments
 from ..kernels.translations import compare_translations
 from .interactions import LinkInteraction, TransELink
+from .penalties import ball_excess, ball_excess_of_rows, n3_penalty
 from .tables import Table
 
 #: PyKEEN's names for the three columns.
@@ -159,24 +159,34 @@ class LinkBatch:
             return groups[0] if groups else anchors.new_empty(0, len(entities))
         return torch.cat(groups) if is_sorted else gather_rows(torch.cat(groups), order.argsort())
 
+    @property
+    def _read_columns(self) -> list[int]:
+        return [column for column in (HEAD, RELATION, TAIL) if column != self.unread]
+
+    def _ball_excess(self) -> Tensor:
+        """Sum how far the rows' vectors, and their images under a relation, lie outside the unit ball."""
+        if self._squared_lengths is not None:
+            return (self._squared_lengths - 1).relu().sum()
+        ends = self.rows[:, [column for column in self._read_columns if column != RELATION]]
+        total = ball_excess_of_rows(self.space.entities.weight, ends)
+        if self.unread != RELATION:
+            total = total + ball_excess_of_rows(self.space.relations[0].weight, self.rows[:, RELATION])
+        if self.interaction.maps_candidates and self.unread is None:
+            head_images = self.interaction.head_image(self.part(HEAD), self.part(RELATION), self._left)
+            total = total + ball_excess(head_images) + ball_excess(self._right)
+        return total
+
+    def _n3_penalty(self) -> Tensor | float:
+        vectors = []
+        for part in map(self.part, self._read_columns):
+            vectors += part[self.interaction.penalised_parts] if isinstance(part, tuple) else [part]
+        return sum(n3_penalty(vector) for vector in vectors if isinstance(vector, Tensor))
+
     def penalty(self) -> Tensor | float:
         """Sum the penalties of the rows' vectors, but for an unread column's."""
-        columns = [column for column in range(3) if column != self.unread]
         total: Tensor | float = 0.0
-        if self.space.constraint_weight and self._squared_lengths is not None:
-            total = self.space.constraint_weight * (self._squared_lengths - 1).relu().sum()
-        elif self.space.constraint_weight:
-            ends = self.rows[:, [column for column in columns if column != RELATION]]
-            total = ball_excess_of_rows(self.space.entities.weight, ends)
-            if RELATION in columns:
-                total = total + ball_excess_of_rows(self.space.relations[0].weight, self.rows[:, RELATION])
-            if self.interaction.maps_candidates and self.unread is None:
-                images = (self.interaction.head_image(self.part(HEAD), self.part(RELATION), self._left), self._right)
-                total = total + sum(map(ball_excess, images))
-            total = self.space.constraint_weight * total
+        if self.space.constraint_weight:
+            total = self.space.constraint_weight * self._ball_excess()
         if self.space.cubic_weight:
-            penalised = self.interaction.penalised_parts
-            parts = [part[penalised] if isinstance(part, tuple) else (part,) for part in map(self.part, columns)]
-            vectors = [vector for part in parts for vector in part if isinstance(vector, Tensor)]
-            total = total + self.space.cubic_weight * sum(map(cubic_sum, vectors))
+            total = total + self.space.cubic_weight * self._n3_penalty()
         return total

@@ -1,6 +1,7 @@
 """Embedding tables that the kernels can read and train row by row."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from pykeen.nn.representation import Embedding
@@ -37,6 +38,10 @@ def wide_uniform(weights: Tensor) -> Tensor:
 
 class Table(Embedding):
     """An embedding whose gradient is written only to the rows that were read."""
+
+    def __init__(self, *args: Any, unique: bool = False, **kwargs: Any) -> None:
+        """PyKEEN would infer the same ``unique``, and log a line for each."""
+        super().__init__(*args, unique=unique, **kwargs)
 
     @property
     def weight(self) -> Tensor:

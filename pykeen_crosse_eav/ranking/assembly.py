@@ -17,6 +17,7 @@ from ..graph.queries import LINK_TASK, RELATION_TASK, TASKS, VALUE_TASK
 from ..graph.schema import Schema
 from ..models.base import SchemaModel
 from ..randomness import seeded
+from ..training.presets import usual_epochs
 from .calibrating import Trial, calibrate
 from .calibration import Calibration
 from .combiner import Combiner
@@ -28,6 +29,8 @@ from .scoring import Scorer, single_valued
 
 #: Each task's combiner is fitted on at most so many held-out facts. A link makes two queries.
 _MAX_FACTS = {LINK_TASK: 12_000, VALUE_TASK: 20_000, RELATION_TASK: 4_000}
+#: With very many candidates, it is fitted on fewer, which make so many scores.
+_MAX_SCORES = 2**30
 
 
 class Fold(NamedTuple):
@@ -77,7 +80,8 @@ def fit_combiners(
     memorising = [source.name for source in sources[0] if source.memorises]
     combiners = {}
     for task in tasks:
-        taken = (take_sample(*fold, task, _MAX_FACTS[task]) for fold in zip(sources, held_out, strict=True))
+        limit = held_out[0].affordable(task, _MAX_FACTS[task], _MAX_SCORES)
+        taken = (take_sample(*fold, task, limit) for fold in zip(sources, held_out, strict=True))
         if samples := [own for own in taken if own is not None]:
             labels = 1 if task == RELATION_TASK else num_labels
             combiners[task] = fit_combiner(joined(samples), labels, task == LINK_TASK, memorising)
@@ -108,7 +112,8 @@ def assemble(folds: Sequence[Fold], sources: Sequence[type[Source]], epochs: int
     single = single_valued(graph)
     if not len(folds[0].facts):
         return Assembly(model, model, Calibration(single=single))
-    held_out = [HeldOut(fold.knowledge.graph, fold.facts) for fold in folds]
+    effort = min(1.0, epochs / usual_epochs(graph.training))
+    held_out = [HeldOut(fold.knowledge.graph, fold.facts, effort) for fold in folds]
     models = [fold.knowledge.embedding.eval() for fold in folds]
     if sources:
         with seeded(seed):

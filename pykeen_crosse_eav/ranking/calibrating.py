@@ -20,7 +20,6 @@ from .scoring import Scored, Scorer
 _MAX_FACTS = 4000
 _MAX_SCORES = 2**28
 _MAX_HELD_SCORES = 2**23
-_MIN_FACTS = 100
 #: Curves are fitted to each query's best few candidates: those are the ones that users see.
 _TOP = 3
 #: Before any fact is seen, this much noise is expected, as firmly as so many facts would show it.
@@ -45,9 +44,7 @@ class Trial(NamedTuple):
 
     def limit(self, task: str, max_scores: int) -> int:
         """Return the number of queries that make about so many scores."""
-        schema = self.scorer.schema
-        width = schema.num_entities if task == LINK_TASK else max(schema.domain_sizes.tolist(), default=1)
-        return min(_MAX_FACTS, max(_MIN_FACTS, max_scores // max(1, width)))
+        return self.held_out.affordable(task, _MAX_FACTS, max_scores)
 
     def score(self, queries: Tensor, column: int) -> Iterator[tuple[Scored, Tensor]]:
         """Score queries, and flag the candidates that the held-out facts give as their answers."""

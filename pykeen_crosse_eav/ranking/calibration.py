@@ -22,22 +22,22 @@ _KNOWS_ANY = 4
 def _features(scored: Scored, sharpness: float, places: Tensor) -> Tensor:
     """Describe ``(b, k)`` candidates, each as if it were not known itself: ``(b, k, 6)``.
 
-    The first feature is the log-odds under a softmax over the candidate's rivals. The second leaves its strongest
-    rival out, which may be a second true answer. The others tell how many answers the query knows. Known answers are
-    no rivals, except where a query has room for one answer only.
+    The first feature is the log-odds under a softmax over the candidate's competitors. The second leaves out the
+    strongest, which may be a second true answer. The others tell how many answers the query knows. Known answers do
+    not compete, except where a query has room for one answer only.
     """
     own = scored.scores.gather(1, places) * sharpness
-    rivals = scored.scores * sharpness
+    competing = scored.scores * sharpness
     if not scored.single:
-        rivals.masked_fill_(scored.known, -torch.inf)
-    is_rival = rivals.gather(1, places) > -torch.inf
+        competing.masked_fill_(scored.known, -torch.inf)
+    competes = competing.gather(1, places) > -torch.inf
     # The best two are summed apart: subtracting them from the total would cancel.
-    first, first_place = rivals.max(dim=1, keepdim=True)
-    second, second_place = rivals.scatter_(1, first_place, -torch.inf).max(dim=1, keepdim=True)
-    rest = rivals.scatter_(1, second_place, -torch.inf).logsumexp(dim=1, keepdim=True)
+    first, first_place = competing.max(dim=1, keepdim=True)
+    second, second_place = competing.scatter_(1, first_place, -torch.inf).max(dim=1, keepdim=True)
+    rest = competing.scatter_(1, second_place, -torch.inf).logsumexp(dim=1, keepdim=True)
     weaker = torch.logaddexp(second, rest).expand_as(own)
-    weaker = torch.where(is_rival, weaker + (-(own - weaker).exp()).log1p(), weaker)
-    is_first, is_second = (is_rival & (places == place) for place in (first_place, second_place))
+    weaker = torch.where(competes, weaker + (-(own - weaker).exp()).log1p(), weaker)
+    is_first, is_second = (competes & (places == place) for place in (first_place, second_place))
     weaker = torch.where(is_first | is_second, rest, weaker)
     odds = own - torch.logaddexp(torch.where(is_first, second, first), weaker)
     both = torch.stack([odds, torch.where(weaker > -torch.inf, own - weaker, odds)], dim=-1)
@@ -65,7 +65,7 @@ def relation_of(scored: Scored) -> str:
 class Curve:
     """The calibration of one kind of query."""
 
-    #: Multiplies the scores before the softmax.
+    #: The inverse of the temperature: it multiplies the scores before the softmax. Saved models use this name.
     sharpness: float = 1.0
     #: The same for single attributes, by the id of their relation: some are much harder to guess than others.
     sharpness_by_relation: dict[str, float] = dataclasses.field(default_factory=dict)

@@ -17,6 +17,8 @@ from .shortlist import longest_shortlist
 
 #: So many draws stand for a query's candidates that are off the shortlist.
 _DRAWS = 32
+#: Whatever they cost, so many queries of a kind are scored.
+_MIN_QUERIES = 100
 _LARGEST_HALF = torch.finfo(torch.half).max
 #: The columns that each task asks for.
 COLUMNS = {LINK_TASK: (TAIL, HEAD), VALUE_TASK: (TAIL,), RELATION_TASK: (RELATION,)}
@@ -47,11 +49,20 @@ class Samples(NamedTuple):
 class HeldOut:
     """Facts that no source has seen."""
 
-    def __init__(self, graph: Graph, facts: Tensor) -> None:
+    def __init__(self, graph: Graph, facts: Tensor, effort: float = 1.0) -> None:
+        """``effort`` is the share of the usual number of them that is worth scoring."""
         self.graph = graph
+        self.effort = effort
         self.facts = facts.unique(dim=0)
         size = graph.schema.num_entities
         self._indexes = [AnswerIndex(self.facts, column, self.facts[:, column], size) for column in range(3)]
+
+    def affordable(self, task: str, usual: int, max_scores: int) -> int:
+        """Return how many of a task's queries to score: the usual number or less, within so many scores."""
+        schema = self.graph.schema
+        widths = {LINK_TASK: [schema.num_entities], RELATION_TASK: [schema.num_relations]}
+        width = max(widths.get(task) or schema.domain_sizes.tolist(), default=1)
+        return max(_MIN_QUERIES, round(self.effort * min(usual, max_scores // max(1, width))))
 
     def of_task(self, task: str, limit: int) -> Tensor:
         """Return at most ``limit`` random ones of the facts that a task asks for."""

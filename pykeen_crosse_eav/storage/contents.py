@@ -39,6 +39,8 @@ _WORDS = "traits.words"
 #: The ``(m, 3)`` facts that stand for exact numbers, and those ``(m,)`` numbers.
 _NUMBERED_FACTS = "traits.facts"
 _NUMBERS = "traits.numbers"
+#: The prefix of the counts of the paths' rules. Without them, the first query counts anew.
+_RULES = "rules."
 #: The prefix of the evidence's tensors. Those with none of these names are the embedding's.
 _RANKER = "ranker."
 
@@ -65,6 +67,8 @@ def save(stored: Stored, path: str | os.PathLike[str], overwrite: bool = False) 
     index["vocabulary"] = vocabulary
     tensors[_WORDS] = words
     tensors |= _exact_numbers(stored)
+    if isinstance(stored.model, RankedModel):
+        tensors |= {_RULES + name: counts.contiguous() for name, counts in stored.model.graph.rule_counts.items()}
     write_folder(pathlib.Path(path).expanduser(), index, tensors, overwrite)
 
 
@@ -107,9 +111,11 @@ def _weights_of(model: Model) -> Tensors:
     state = embedding_of(model).state_dict()
     if isinstance(model, RankedModel):
         state |= model.ranker.state_dict(prefix=_RANKER)
-    # A regularizer belongs to training, and a loaded model has none.
+    # The aids and a regularizer belong to training.
+    state.pop("aids.progress", None)
     weights = {name: tensor.cpu().contiguous() for name, tensor in state.items() if ".regularizer." not in name}
-    if not all(tensor.isfinite().all() for tensor in weights.values()):
+    extremes = [torch.stack(tensor.aminmax()) for tensor in weights.values() if tensor.numel()]
+    if not all(own.isfinite().all() for own in extremes):
         raise InputError("The model's weights hold NaN or infinity, so it was not saved. Lower the learning rate.")
     return weights
 
@@ -190,11 +196,13 @@ def _pop_traits(index: Index, tensors: Tensors) -> Traits:
 
 def _make_model(index: Index, weights: Tensors, training: CoreTriplesFactory) -> Model:
     ranker_state = pop_prefixed(weights, _RANKER)
+    rule_counts = pop_prefixed(weights, _RULES)
     embedding = _make_embedding(index["model"], index["arguments"], weights, training)
     evidence = index.get("evidence")
     if not evidence:
         return embedding
     graph = embedding.graph if evidence["attributes_as_links"] else graph_of(embedding, training)
+    graph.saved_counts = {name: counts.clone() for name, counts in rule_counts.items()}
     ranker = Ranker.from_description(Knowledge(graph, embedding), evidence)
     ranker.load_state_dict(ranker_state)
     return RankedModel(ranker, predict_with_sigmoid=evidence["predict_with_sigmoid"])

@@ -79,12 +79,26 @@ def _lock_for(folder: pathlib.Path) -> filelock.BaseFileLock:
     return filelock.FileLock(pathlib.Path(tempfile.gettempdir(), f"{FORMAT}-{name}.lock"))
 
 
+def _write_tensors(tensors: Tensors, file: pathlib.Path, scratch: pathlib.Path) -> None:
+    """Write with no copy in memory. safetensors makes a private file of its own, which ``scratch`` takes in."""
+    try:
+        scratch.mkdir()
+        safetensors.torch.save_file(tensors, scratch / "tensors")
+        file.touch()
+        shutil.copymode(file, scratch / "tensors")
+        (scratch / "tensors").replace(file)
+    except safetensors.SafetensorError as error:
+        raise OSError(str(error)) from error
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
 def _write_into(folder: pathlib.Path, index: Index, tensors: Tensors) -> None:
     """Write the tensors under a new name. To replace the index then switches from one model to the other."""
     tensors_file = folder / f"tensors-{uuid.uuid4().hex[:16]}.safetensors"
     try:
         with write_atomically(tensors_file) as draft:
-            draft.write_bytes(safetensors.torch.save(tensors))
+            _write_tensors(tensors, draft, draft_of(tensors_file))
         index = {"format": FORMAT, "version": VERSION} | index
         index["tensors"] = tensors_file.name
         index["tensors_sha256"] = _file_digest(tensors_file)

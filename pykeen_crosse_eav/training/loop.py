@@ -34,7 +34,11 @@ from ..models.base import QueryModel
 from ..randomness import seeded
 from .batches import EAVBatch, EAVBatches
 from .objectives import OBJECTIVES, Objective
+from .optimizer import RowAdagrad
 from .settings import Settings
+
+#: The indexes of a training fact take so many bytes while they are made.
+_BYTES_PER_FACT = 250
 
 
 class _Dismissed(Exception):
@@ -84,6 +88,16 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
 
     It takes the fields of :class:`Settings`, here or in :meth:`train`. ``batch_size`` counts the links of a step,
     or the attribute facts where they are more.
+
+    :param model: a ``KGEEAV``, ``KREAR`` or ``FastCrossE``.
+    :param triples_factory: the facts that it was made for.
+    :param automatic_memory_optimization: PyKEEN's search for a batch size, which this loop does not need.
+    :param kwargs: the settings, and the arguments of PyKEEN's ``TrainingLoop``.
+
+    >>> model = eav.KGEEAV(triples_factory=dataset.training, embedding_dim=16)
+    >>> loop = eav.EAVTrainingLoop(model, dataset.training, num_negatives=64)
+    >>> len(loop.train(dataset.training, num_epochs=2, use_tqdm=False))
+    2
     """
 
     hpo_default = {  # noqa: RUF012
@@ -149,6 +163,7 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
             kwargs.setdefault("checkpoint_frequency", 0)
         with contextlib.suppress(_Dismissed):
             self._train_to_best(triples_factory, num_epochs, batch_size, kwargs)
+        self.model.graph.forget_link_indexes()
         if self._num_workers > 1:
             if not self._dismissed:
                 workers.from_first(0, 0)
@@ -197,7 +212,9 @@ class EAVTrainingLoop(TrainingLoop[EAVBatch]):
         rows = min(batch_size or aids.USUAL_BATCH, kwargs.get("sub_batch_size") or math.inf, 2 * factory.num_triples)
         step = rows * (width + 20 * dim)
         advice = "Lower embedding_dim." if weights > step / 2 else "Lower batch_size or num_negatives."
-        require_memory(16 * weights + 8 * int(step) + 500 * factory.num_triples, "Training", advice, self.device)
+        per_weight = 8 if isinstance(self.optimizer, RowAdagrad) else 16
+        needed = per_weight * weights + 8 * int(step) + _BYTES_PER_FACT * factory.num_triples
+        require_memory(needed, "Training", advice, self.device)
         warm = self.settings.warm_start_epochs
         require(not warm or self.model.interaction.starts_as is not None, "warm_start_epochs", warm, "0 without TransR")
         if not self.model.graph.is_of(factory):

@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import softplus
 
 from ..graph.queries import HEAD, RELATION, TAIL
-from ..kernels.logistic import logistic_loss
+from ..kernels.device import upload
 from ..kernels.ragged import compare_ragged
 from ..kernels.segments import Segments, offsets_of
 from ..kernels.softmax import has_fast_bfloat16
@@ -74,6 +75,14 @@ def _without_impossible(scores: Tensor, *draws: tuple[Tensor, Tensor]) -> Tensor
         return scores
     truths, *parts = scores.split([1, *(wrong.shape[1] for wrong, _ in draws)], dim=1)
     return torch.cat([truths, *map(only_where, (possible for _, possible in draws), parts, strict=True)], dim=1)
+
+
+def logistic_loss(scores: Tensor, weights: Tensor | None = None) -> Tensor:
+    """Sum ``-weights * log σ(scores[:, 0])``, and ``-log σ(-score)`` over the rest of ``(b, 1 + k)`` scores."""
+    of_truths = softplus(-scores[:, 0])
+    if weights is not None:
+        of_truths = of_truths * upload(weights.to(scores.dtype), scores.device)
+    return of_truths.sum() + softplus(scores[:, 1:]).sum()
 
 
 class LogisticObjective(Objective):

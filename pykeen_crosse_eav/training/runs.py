@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from pykeen.evaluation import evaluator_resolver
 from pykeen.models import model_resolver
 from pykeen.trackers import ResultTracker
 from pykeen.triples import CoreTriplesFactory
@@ -71,6 +72,11 @@ def train(
         "result_tracker_kwargs": None,
         "evaluation_kwargs": arguments.get("evaluation_kwargs", {}) | {"tqdm_kwargs": {"disable": True}},
     }
+    if arguments.get("evaluator") == "EAV":
+        # For a filtering evaluator the pipeline hashes all facts as Python lists, which take 200 bytes for each.
+        arguments["evaluator"] = evaluator_resolver.make("EAV", arguments.get("evaluator_kwargs"))
+        arguments["evaluator"].filtered = False
+        arguments["evaluation_kwargs"]["additional_filter_triples"] = []
     with generators_kept(arguments["device"]):
         return pipeline(**arguments)
 

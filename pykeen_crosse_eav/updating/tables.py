@@ -17,8 +17,8 @@ from ..errors import InputError
 from ..graph.queries import HEAD, RELATION
 from ..graph.traits import ids_of
 from ..io.account import Account, counted, some
+from ..io.paths import Source
 from ..io.rows import Rows, read_rows
-from ..io.sheets import Source
 from ..io.words import known_words
 from ..labels import PARTS, Labels
 from ..ranking.assembly import are_among

@@ -11,17 +11,18 @@ from torch.nn.functional import logsigmoid
 
 from pykeen_crosse_eav.kernels.comparison import Comparison
 from pykeen_crosse_eav.kernels.draws import UnknownSampler, cover_unknown
-from pykeen_crosse_eav.kernels.elementwise import ball_excess, ball_excess_of_rows, cubic_sum, dropout
+from pykeen_crosse_eav.kernels.dropout import dropout
 from pykeen_crosse_eav.kernels.gradients import gradients_in_place, touched_rows
 from pykeen_crosse_eav.kernels.grouped import Matrices, project
 from pykeen_crosse_eav.kernels.known import Known
-from pykeen_crosse_eav.kernels.logistic import logistic_loss
 from pykeen_crosse_eav.kernels.pairwise import compare_lists, compare_pairwise
 from pykeen_crosse_eav.kernels.ragged import compare_ragged, gather_rows, weighted_sums
 from pykeen_crosse_eav.kernels.ranks import count_ranks
 from pykeen_crosse_eav.kernels.segments import SameLists, Segments, offsets_of
 from pykeen_crosse_eav.kernels.softmax import SharedNegatives, ragged_logsumexp, shared_logsumexp
 from pykeen_crosse_eav.kernels.translations import compare_translations
+from pykeen_crosse_eav.models.penalties import ball_excess, ball_excess_of_rows, n3_penalty
+from pykeen_crosse_eav.training.objectives import logistic_loss
 
 pytestmark = pytest.mark.usefixtures("two_threads")
 
@@ -227,7 +228,7 @@ def test_ragged_logsumexp():
 def test_penalties(dim):
     vectors = torch.randn(20, 3, dim) / dim**0.5
     assert_matches(ball_excess, lambda x: (x.norm(dim=-1) ** 2 - 1).clamp_min(0).sum(), vectors)
-    assert_matches(cubic_sum, lambda x: (x.abs() ** 3).sum(), vectors)
+    assert_matches(n3_penalty, lambda x: (x.abs() ** 3).sum(), vectors)
 
 
 def test_dropout_keeps_the_mean_and_reuses_its_mask():

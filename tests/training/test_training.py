@@ -12,10 +12,12 @@ from pykeen.training.callbacks import TrainingCallback
 import pykeen_crosse_eav as eav
 from pykeen_crosse_eav.errors import InputError
 from pykeen_crosse_eav.kernels.gradients import gradients_in_place
+from pykeen_crosse_eav.kernels.ragged import gather_rows
 from pykeen_crosse_eav.models.links import LinkBatch
 from pykeen_crosse_eav.models.negatives import SharedSampler
 from pykeen_crosse_eav.training.batches import EAVBatch, EAVBatches
 from pykeen_crosse_eav.training.objectives import LogisticObjective, SoftmaxObjective
+from pykeen_crosse_eav.training.optimizer import RowAdagrad
 from pykeen_crosse_eav.training.presets import merged
 from pykeen_crosse_eav.training.settings import Settings
 
@@ -361,3 +363,18 @@ def test_measuring_the_validation_loss_changes_no_weight(people):
         eav.fit(people, epochs=3, evidence=False, stopper=None, training_kwargs=own, **QUIET) for own in ({}, watch)
     ]
     torch.testing.assert_close(*(run.model.state_dict() for run in runs), atol=0, rtol=0)
+
+
+def test_row_adagrad_follows_its_formula_on_the_rows_that_were_read():
+    weights = torch.randn(6, 3).requires_grad_()
+    expected, sums = weights.detach().double(), torch.zeros(6, dtype=torch.float64)
+    optimizer = RowAdagrad([weights], lr=0.2)
+    with gradients_in_place([weights]):
+        for rows in (torch.tensor([0, 2]), torch.tensor([2, 5])):
+            gradient = torch.randn(2, 3)
+            (gather_rows(weights, rows) * gradient).sum().backward()
+            optimizer.step()
+            sums[rows] += gradient.square().mean(dim=1)
+            expected[rows] -= 0.2 * gradient / sums[rows, None].sqrt()
+    torch.testing.assert_close(weights.detach(), expected.float())
+    assert not weights.grad.any()
