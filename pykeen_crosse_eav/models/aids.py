@@ -30,7 +30,7 @@ _SCALE_OF_ONE_STEP = 475
 _LEAST_SCALE = 10.0
 _GREATEST_SCALE = 50.0
 #: A pool shares so many wrong entities, or each of its links has so many where sharing would cost more.
-SHARED_NEGATIVES = 256
+SHARED_NEGATIVES = 512
 OWN_NEGATIVES = 16
 #: The gradient of an L1 score costs five times the score, so it passes through so many of the shared ones.
 LEARNED_NEGATIVES = 16
