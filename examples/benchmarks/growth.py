@@ -72,9 +72,9 @@ def _graph_of(num_entities: int, **fitting: Any) -> Row:
 
 
 def tenfold() -> Rows:
-    """A graph of FB24k's number of facts, and ten times that, with the same settings."""
-    same = {"optimizer": "RowAdagrad", "optimizer_kwargs": {"lr": 0.2}, "stopper": None}
-    small, large = (_graph_of(count, **same) for count in (100_000, 1_000_000))
+    """A graph of FB15k-237's number of facts, and ten times that, with the same settings."""
+    same = {"stopper": None, "evidence": ["paths", "priors", "rules"]}
+    small, large = (_graph_of(count, **same) for count in (65_000, 650_000))
     for name, value in small.items():
         ratio = "" if isinstance(value, str) else large[name] / value
         yield {"": name, "Small": value, "Large": large[name], "Ratio": ratio}

@@ -37,16 +37,17 @@ def fb24k() -> Rows:
 
 def link_graphs() -> Rows:
     """Graphs without attributes."""
-    for name in ("Nations", "UMLS", "Kinships"):
-        for model in MODELS:
-            yield _call(name, model, {}) | {"GB": "–"}
-    for model in MODELS:
-        yield call("FB15k-237", model, {})
+    for name in ("Nations", "UMLS", "Kinships", "FB15k-237"):
+        row = {"Link MRR": name}
+        for model in MODELS:  # The evaluator changes no weight, and ours is quicker.
+            result = pipeline(model=model, dataset=load(name), evaluator="EAV", random_seed=0, **QUIET)
+            row[model] = figure(result.metric_results, "link.mrr")
+        yield row
 
 
 def search() -> Rows:
     """Ten trials of a bare ``hpo_pipeline`` on UMLS, against the bare call. Both are judged on validation facts."""
-    for model in MODELS[1:]:
+    for model in ("KGEEAV", "FastCrossE"):  # Without attributes, KREAR is KGEEAV but for a bias.
         bare = pipeline(model=model, dataset="UMLS", random_seed=0, use_testing_data=False, **QUIET)
         seeded = {"sampler_kwargs": {"seed": 0}, "training_kwargs": {"use_tqdm": False}}
         found, seconds = timed(hpo_pipeline, model=model, dataset="UMLS", n_trials=10, **seeded)

@@ -22,8 +22,8 @@ from pykeen_crosse_eav.training.presets import merged
 
 #: Training is timed for so many epochs or so many seconds. Stock evaluation is timed on so many facts, and scaled.
 EPOCHS = 8
-SECONDS = 15
-STOCK_FACTS = 640
+SECONDS = 10
+STOCK_FACTS = 192
 
 
 class _Enough(Exception):
@@ -91,22 +91,21 @@ def _row(work: str, stock: float, ours: float) -> Row:
 
 
 def training() -> Rows:
-    """An epoch."""
+    """An epoch of each preset."""
     facts = load("FB24k", validation_share=0).training
-    links = _links(facts)
-    stock = epoch_seconds(links, _stock("TransE", 2056, 10))
-    for name, factory in (("TransE links", links), ("`kgeeav-transe`", facts)):
-        for size in (8192, 2056):
-            yield _row(
-                f"{name}, batch {size:,}", stock, epoch_seconds(factory, _preset("kgeeav-transe", batch_size=size))
-            )
-    stock = epoch_seconds(links, _stock("TransR", 2056, 10))
-    for size in (8192, 2056):
-        yield _row(
-            f"`kgeeav-transr`, batch {size:,}", stock, epoch_seconds(facts, _preset("kgeeav-transr", batch_size=size))
-        )
     both = load("FB15k-237", create_inverse_triples=True).training
-    yield _row("`crosse`", epoch_seconds(both, _stock("CrossE", 512, 50)), epoch_seconds(both, _preset("crosse")))
+    for name, ours, of_stock, stock in (
+        ("kgeeav-transe", facts, _links(facts), _stock("TransE", 2056, 10)),
+        ("kgeeav-transr", facts, _links(facts), _stock("TransR", 2056, 10)),
+        ("crosse", both, both, _stock("CrossE", 512, 50)),
+    ):
+        epoch_seconds(ours.clone_and_exchange_triples(ours.mapped_triples[::20]), _preset(name), seconds=0)  # Compile.
+        yield _row(f"An epoch of `{name}`", epoch_seconds(of_stock, stock), epoch_seconds(ours, _preset(name)))
+
+
+def all_entities() -> Rows:
+    """An epoch of CrossE against all entities."""
+    both = load("FB15k-237", create_inverse_triples=True).training
     queries = sum(len(both.mapped_triples[:, columns].unique(dim=0)) for columns in ([0, 1], [1, 2]))
     stock = epoch_seconds(both, _stock("CrossE", 128, None), queries)
     lcwa = _stock("FastCrossE", 512, None)
@@ -157,13 +156,18 @@ def _without_work(model: Model) -> Model:
 
 
 def ranking() -> Rows:
-    """Filtered head and tail ranks of all test links, and one query through ``pykeen.predict``."""
+    """Filtered head and tail ranks of all test links, by the EAV evaluator."""
+    for name, dataset, stock, ours in _pairs():
+        fast = statistics.median(timed(evaluate, ours, dataset, tasks=["link"])[1] for _ in range(3))
+        yield _row(f"Ranks by {name}", _stock_evaluator_seconds(stock, dataset, STOCK_FACTS), fast)
+
+
+def stock_calls() -> Rows:
+    """Those ranks by the stock evaluator, and one query through ``pykeen.predict``."""
     for name, dataset, stock, ours in _pairs():
         seconds = _stock_evaluator_seconds(stock, dataset, STOCK_FACTS)
-        fast = statistics.median(timed(evaluate, ours, dataset, tasks=["link"])[1] for _ in range(3))
-        yield _row(f"{name}, EAV evaluator", seconds, fast) | {"Without a model, s": ""}
         ours_seconds, floor = (
-            _stock_evaluator_seconds(m, dataset, 3 * STOCK_FACTS) for m in (ours, _without_work(ours))
+            _stock_evaluator_seconds(m, dataset, 10 * STOCK_FACTS) for m in (ours, _without_work(ours))
         )
         yield _row(f"{name}, stock evaluator", seconds, ours_seconds) | {"Without a model, s": floor}
         *both, floor = (_predict_seconds(model, dataset) for model in (stock, ours, _without_work(ours)))
@@ -171,4 +175,4 @@ def ranking() -> Rows:
 
 
 if __name__ == "__main__":
-    main(training, ranking)
+    main(training, all_entities, ranking, stock_calls)

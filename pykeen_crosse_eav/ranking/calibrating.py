@@ -1,5 +1,6 @@
 """Fit the calibration to held-out facts, by scores that have not seen them."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -20,6 +21,8 @@ from .scoring import Scored, Scorer
 _MAX_FACTS = 4000
 _MAX_SCORES = 2**28
 _MAX_HELD_SCORES = 2**23
+#: Of one query's scores, at most about so many are held.
+_MAX_GAPS_KEPT = 2**17
 #: Curves are fitted to each query's best few candidates: those are the ones that users see.
 _TOP = 3
 #: Before any fact is seen, this much noise is expected, as firmly as so many facts would show it.
@@ -70,23 +73,48 @@ def _is_answer(scored: Scored) -> Tensor:
     return scored.candidates == scored.queries[:, scored.column, None]
 
 
-def _gaps(scored: Scored, held_out: Tensor) -> Tensor:
-    """Return by how much the wrong candidates outscore each query's answer, if that is a candidate."""
+class _Gaps(NamedTuple):
+    """By how much ``(b, k)`` wrong candidates outscore their queries' answers."""
+
+    gaps: Tensor
+    #: The ``(k,)`` logs of how many candidates each column stands for, and the number of all.
+    log_counts: Tensor
+    num_candidates: int
+
+    @classmethod
+    def of(cls, gaps: Tensor) -> _Gaps:
+        """Of very many candidates, keep the best, and evenly spaced ones to stand for the rest."""
+        width = gaps.shape[1]
+        if width <= _MAX_GAPS_KEPT:
+            return cls(gaps, torch.zeros(width), width)
+        best, places = gaps.topk(_MAX_GAPS_KEPT // 2, dim=1, sorted=False)
+        stride = math.ceil(2 * width / _MAX_GAPS_KEPT)
+        rest = gaps.scatter(1, places, -torch.inf)[:, ::stride]
+        log_counts = torch.cat([torch.zeros(best.shape[1]), torch.full(rest.shape[1:], math.log(stride))])
+        return cls(torch.cat([best, rest], dim=1), log_counts, width)
+
+    def log_masses(self, sharpness: float) -> Tensor:
+        """Return the ``(b,)`` log-odds of all wrong candidates against the answer."""
+        return self.log_counts.add(self.gaps, alpha=sharpness).logsumexp(dim=1)
+
+
+def _gaps(scored: Scored, held_out: Tensor) -> _Gaps:
+    """Return the gaps of the queries whose answer is a candidate."""
     truths = scored.scores.masked_fill(~_is_answer(scored), -torch.inf).amax(dim=1, keepdim=True)
     gaps = (scored.scores - truths).masked_fill_(held_out | (scored.known & (not scored.single)), -torch.inf)
-    return gaps[truths[:, 0].isfinite()]
+    return _Gaps.of(gaps[truths[:, 0].isfinite()])
 
 
 def _minimise(loss: Callable[[float], float], low: float, high: float) -> scipy.optimize.OptimizeResult:
     return scipy.optimize.minimize_scalar(loss, bounds=(low, high), method="bounded", options={"xatol": 0.02})
 
 
-def _fit_softmax(gaps: Sequence[Tensor], usual: Curve) -> tuple[float, float]:
+def _fit_softmax(gaps: Sequence[_Gaps], usual: Curve) -> tuple[float, float]:
     """Return the likeliest sharpness and noise, under priors around the usual ones. No usual noise means none."""
-    evenly = np.concatenate([np.full(len(own), 1 / own.shape[1]) for own in gaps])
+    evenly = np.concatenate([np.full(len(own.gaps), 1 / own.num_candidates) for own in gaps])
 
     def with_noise(log_sharpness: float) -> tuple[float, float]:
-        masses = torch.cat([(own * np.exp(log_sharpness)).logsumexp(dim=1) for own in gaps]).double().numpy()
+        masses = torch.cat([own.log_masses(math.exp(log_sharpness)) for own in gaps]).double().numpy()
         prior = (log_sharpness - np.log(usual.sharpness)) ** 2 / 2
         if not usual.noise:
             return prior + np.logaddexp(0, masses).sum(), 0.0
@@ -105,7 +133,7 @@ def _fit_softmax(gaps: Sequence[Tensor], usual: Curve) -> tuple[float, float]:
 
 
 def _softmax_curves(trials: Sequence[Trial]) -> dict[str, Curve]:
-    gaps: dict[str, dict[str, list[Tensor]]] = defaultdict(lambda: defaultdict(list))
+    gaps: dict[str, dict[str, list[_Gaps]]] = defaultdict(lambda: defaultdict(list))
     for trial in trials:
         for scored, held_out in trial.score_facts(_MAX_HELD_SCORES):
             relation = relation_of(scored) if scored.kind == "value" else ""
@@ -115,7 +143,7 @@ def _softmax_curves(trials: Sequence[Trial]) -> dict[str, Curve]:
         usual = Curve(noise=_USUAL_NOISE if kind.endswith("single") else 0.0)
         sharpness, noise = _fit_softmax([own for parts in by_relation.values() for own in parts], usual)
         curve = curves[kind] = Curve(sharpness, noise=noise)
-        count = sum(len(own) for parts in by_relation.values() for own in parts)
+        count = sum(len(own.gaps) for parts in by_relation.values() for own in parts)
         least_noise = _NOISE_OF_FEW * (_FEW_FACTS / max(count, _FEW_FACTS)) ** 2 if usual.noise else 0.0
         for relation in filter(None, by_relation):
             sharpness, noise = _fit_softmax(by_relation[relation], curve)

@@ -1,15 +1,17 @@
-"""Compiled kernels on disk."""
+"""Compiled kernels on disk, and for other processors."""
 
 import importlib
+import os
 import pathlib
 import shutil
+import subprocess
 import sys
 
 import pytest
 import torch
 from numba.core.caching import CacheImpl
 
-from pykeen_crosse_eav.kernels import launch
+from pykeen_crosse_eav.kernels import launch, simd
 
 KERNEL = """
 from .helpers import answer
@@ -54,3 +56,12 @@ def test_without_a_writable_folder_kernels_compile_anew(run, monkeypatch, tmp_pa
     monkeypatch.setattr(CacheImpl, "_locator_classes", [])
     assert run(3) == (3, False)
     assert not list(pathlib.Path(tmp_path).rglob("*.nbi"))
+
+
+@pytest.mark.skipif(simd.LANES == 8, reason="This processor has one width, which the other tests take.")
+def test_the_avx2_width_on_a_processor_with_avx512(tmp_path):
+    narrow = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma", "NUMBA_CACHE_DIR": str(tmp_path)}
+    tests = pathlib.Path(__file__).with_name("test_kernels.py")
+    command = [sys.executable, "-m", "pytest", tests, "-q", "-n0", "-k", "131", "-p", "no:cacheprovider"]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | narrow)
+    assert done.returncode == 0, done.stdout[-3000:]

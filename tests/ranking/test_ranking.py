@@ -23,6 +23,7 @@ from pykeen_crosse_eav.errors import InputError
 from pykeen_crosse_eav.graph.queries import HEAD, RELATION, TAIL, batches_of
 from pykeen_crosse_eav.kernels.additive import Columns, additive_loss
 from pykeen_crosse_eav.ranking import learning
+from pykeen_crosse_eav.ranking.calibrating import _Gaps
 from pykeen_crosse_eav.ranking.combiner import Combiner
 from pykeen_crosse_eav.ranking.measuring import measure
 from pykeen_crosse_eav.ranking.model import RankedModel
@@ -304,3 +305,12 @@ def test_the_baseline_breaks_ties_and_a_useless_model_says_so():
     assert "On the validation facts" in report.to_html()
     report.attributes["accuracy"] = 0.25
     assert "no better than guessing" in report.remarks[-1]
+
+
+def test_a_few_gaps_stand_for_very_many():
+    gaps = 3 * torch.randn(2, 1_000_000)
+    thinned = _Gaps.of(gaps)
+    assert thinned.gaps.shape[1] < 140_000
+    for sharpness in (0.1, 1.0, 4.0):
+        expected = (gaps.double() * sharpness).logsumexp(dim=1).float()
+        torch.testing.assert_close(thinned.log_masses(sharpness), expected, atol=0.01, rtol=0)
