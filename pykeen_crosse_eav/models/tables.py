@@ -14,7 +14,10 @@ Initializer = Callable[[Tensor], Tensor]
 
 
 def near_zero(weights: Tensor) -> Tensor:
-    """Start vectors of n numbers with a standard deviation of 1 / n, as KR-EAR does."""
+    """Start vectors of n numbers with a standard deviation of 1 / n, as KR-EAR does.
+
+    :param weights: the ``(..., n)`` vectors to overwrite.
+    """
     return weights.normal_(std=1 / weights.shape[-1])
 
 

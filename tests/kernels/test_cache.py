@@ -38,9 +38,9 @@ def run(tmp_path, monkeypatch):
             f"from .launch import helper\n@helper\ndef answer():\n    return {answer}\n"
         )
         importlib.invalidate_caches()
-        write = importlib.import_module("some_kernels.writing").write
         for name in [name for name in sys.modules if name.startswith("some_kernels")]:
             del sys.modules[name]
+        write = importlib.import_module("some_kernels.writing").write
         out = torch.zeros(1)
         write(out)
         return out.item(), bool(write._serial.stats.cache_hits)

@@ -20,6 +20,7 @@ from pykeen.utils import flatten_dictionary
 
 import pykeen_crosse_eav as eav
 from pykeen_crosse_eav.errors import InputError
+from pykeen_crosse_eav.evaluation.results import metrics_by_name
 from pykeen_crosse_eav.graph.queries import HEAD, RELATION, TAIL, batches_of
 from pykeen_crosse_eav.kernels.additive import Columns, additive_loss
 from pykeen_crosse_eav.ranking import learning
@@ -271,7 +272,7 @@ def test_the_callers_generators_are_left_alone(small):
 def test_evaluate_gives_the_figure_of_the_metrics(small, tmp_path):
     small.save(tmp_path)
     for fitted in (small, eav.load(tmp_path)):
-        assert fitted.evaluate(SMALL.testing.triples).to_flat_dict() == pytest.approx(small.metrics)
+        assert metrics_by_name(fitted.evaluate(SMALL.testing.triples)) == pytest.approx(small.metrics)
 
 
 def test_parts_that_are_numbered_apart_are_aligned_by_label_or_refused():
