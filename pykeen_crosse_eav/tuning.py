@@ -49,6 +49,7 @@ def _ranges(config: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """Return the settings worth searching around a configuration. Its norm, loss and number of epochs stay."""
     model = dict(model_resolver.lookup(config["model"]).hpo_default)
     model.pop("scoring_fct_norm", None)
+    model.pop("aids", None)
     if config["training_kwargs"].get("objective") == "logistic":
         return {"model": model, "optimizer": _RATE}
     model.pop("constraint_weight", None)

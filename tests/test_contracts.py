@@ -144,7 +144,7 @@ def test_a_search_works(search, loop, tmp_path):
 def test_a_trial_that_is_too_large_fails_alone():
     sizes = {"embedding_dim": {"type": "categorical", "choices": [10**12, 4]}}
     grid = {"sampler": "grid", "sampler_kwargs": {"search_space": {"model.embedding_dim": [10**12, 4]}}}
-    fixed = dict.fromkeys(("value_dim", "scoring_fct_norm", "scale", "constraint_weight", "cubic_weight"), 1)
+    fixed = dict.fromkeys(("value_dim", "scoring_fct_norm", "scale", "constraint_weight", "cubic_weight", "aids"), 1)
     found = hpo_pipeline(
         model="KREAR",
         dataset=DATA,

@@ -46,11 +46,11 @@ def link_graphs() -> Rows:
 
 
 def search() -> Rows:
-    """Ten trials of a bare ``hpo_pipeline`` on UMLS, against the bare call. Both are judged on validation facts."""
+    """Ten trials of 20 epochs on UMLS, against the bare call, by validation MRR. A bare trial has 100 to 1,000."""
     for model in ("KGEEAV", "FastCrossE"):  # Without attributes, KREAR is KGEEAV but for a bias.
         bare = pipeline(model=model, dataset="UMLS", random_seed=0, use_testing_data=False, **QUIET)
         seeded = {"sampler_kwargs": {"seed": 0}, "training_kwargs": {"use_tqdm": False}}
-        found, seconds = timed(hpo_pipeline, model=model, dataset="UMLS", n_trials=10, **seeded)
+        found, seconds = timed(hpo_pipeline, model=model, dataset="UMLS", n_trials=10, epochs=20, **seeded)
         yield {"Model": model, "Bare MRR": bare.get_metric("mrr"), "Best trial": found.study.best_value, "s": seconds}
 
 

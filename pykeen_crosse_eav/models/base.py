@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
@@ -31,6 +32,8 @@ logger = logging.getLogger(__name__)
 TOO_LARGE = ("The model", "Lower embedding_dim or value_dim.")
 _OF_WEIGHTS = {"regularizer", "regularizer_kwargs", "entity_initializer", "entity_initializer_kwargs"}
 _OF_TRAINING = {"triples_factory", "random_seed", "loss", "loss_kwargs", *_OF_WEIGHTS}
+#: So many evenly spaced rows stand for all in their mean penalty, which would cost more than their scores.
+_MAX_PENALISED = 1024
 #: Arguments of version 0.1.0 whose work the sources of evidence do.
 RETIRED = ("path_weight", "learned_correlations")
 
@@ -284,8 +287,12 @@ class QueryModel(SchemaModel, ERModel):
 
     def _side_loss(self, noted: list[ScoredRows]) -> Tensor | float:
         """Return the mean penalty of rows that one of PyKEEN's loops has scored."""
-        penalties = (LinkBatch(self.link_space(), rows, column).penalty() for rows, column in noted if len(rows))
-        return sum(penalties) / max(1, sum(len(rows) for rows, _ in noted))
+        total: Tensor | float = 0.0
+        for rows, column in noted:
+            if len(rows):
+                some = rows[:: math.ceil(len(rows) / _MAX_PENALISED)]
+                total = total + LinkBatch(self.link_space(), some, column).penalty() * (len(rows) / len(some))
+        return total / max(1, sum(len(rows) for rows, _ in noted))
 
     def _pool_loss(self, rows: Tensor) -> Tensor | float:
         """Return the summed softmax loss and penalties of those of ``(n, 3)`` rows that are training facts."""

@@ -30,6 +30,7 @@ class FastCrossE(QueryModel):
         "dropout": {"type": float, "low": 0.0, "high": 0.6, "q": 0.1},
         "input_dropout": {"type": float, "low": 0.0, "high": 0.5, "q": 0.1},
         "cubic_weight": {"type": float, "low": 1e-4, "high": 1e-1, "log": True},
+        "aids": {"type": bool},
     }
 
     def __init__(

@@ -43,6 +43,7 @@ class EAVModel(QueryModel):
         "scale": {"type": float, "low": 0.5, "high": 8.0, "log": True},
         "constraint_weight": {"type": float, "low": 1e-3, "high": 1.0, "log": True},
         "cubic_weight": {"type": float, "low": 1e-4, "high": 5e-2, "log": True},
+        "aids": {"type": bool},
     }
 
     def __init__(

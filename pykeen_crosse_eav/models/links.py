@@ -177,7 +177,7 @@ class LinkBatch:
         return total
 
     def _n3_penalty(self) -> Tensor | float:
-        vectors = []
+        vectors: list[Any] = []
         for part in map(self.part, self._read_columns):
             vectors += part[self.interaction.penalised_parts] if isinstance(part, tuple) else [part]
         return sum(n3_penalty(vector) for vector in vectors if isinstance(vector, Tensor))
