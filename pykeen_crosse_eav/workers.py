@@ -49,7 +49,7 @@ def copy_from_first(tensors: Iterable[Tensor]) -> None:
 def sum_gradients(parameters: Sequence[Tensor], loss: Tensor) -> Tensor:
     """Give every worker the sum of all their gradients, and return that of their losses.
 
-    Of a table, only the rows that some worker touched are sent.
+    Of a matrix, only the rows that some worker touched are sent.
     """
     tracked = [
         touched_rows(p) or Touched(torch.full((1,), p.grad is not None, device=p.device), False) for p in parameters

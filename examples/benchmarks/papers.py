@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from common import QUIET, Row, Rows, evaluate, figure, load, main, model_folder
+from pykeen.datasets.base import Dataset, EagerDataset
 from pykeen.models import MarginalDistributionBaseline
 from torch import Tensor
 
@@ -40,11 +41,9 @@ CROSSE = {
     ("WN18", "CrossE_S"): (".469", "21.7", "87.3"),
 }
 #: The paper gives each dataset its own batch size and penalty. The preset has those of FB15k-237.
-WN18_SETTINGS = {
-    "epochs": 100,
-    "training_kwargs": {"batch_size": 2048},
-    "optimizer_kwargs": {"lr": 0.01, "weight_decay": 1e-7},
-}
+WN18_SETTINGS = {"training_kwargs": {"batch_size": 2048}, "optimizer_kwargs": {"lr": 0.01, "weight_decay": 1e-7}}
+#: The validation facts choose among these numbers of epochs. The preset gets twice as many.
+CROSSE_EPOCHS = (25, 50, 100)
 
 #: The settings were chosen on a validation part. The tables train on all of the authors' training facts.
 whole_fb24k = functools.partial(load, "FB24k", validation_share=0)
@@ -120,19 +119,41 @@ def baselines() -> Rows:
         yield _fb24k_row(name, result.metric_results, result.train_seconds)
 
 
+def _share_of_loops(model: eav.FastCrossE, dataset: Dataset) -> float:
+    """Return the share of the validation facts whose head is the best answer to their tail's query."""
+    with torch.no_grad():
+        facts = dataset.validation.mapped_triples
+        best = torch.cat([model.predict(part, "tail").argmax(dim=1) for part in facts.split(500)])
+    return float((best.cpu() == facts[:, 0]).float().mean())
+
+
+def _crosse_row(data: str, name: str) -> Row:
+    """Choose the epochs on the validation facts, and then rank the test facts once."""
+    dataset = load(data, create_inverse_triples=True)
+    settings = WN18_SETTINGS if data == "WN18" else {}
+    if name == "CrossE_S":
+        settings = settings | {"model_kwargs": {"crossover": False}}
+    choices = [epochs * (1 if settings else 2) for epochs in CROSSE_EPOCHS]
+    validating = EagerDataset(dataset.training, testing=dataset.validation)
+    fits = {epochs: eav.fit(validating, preset="crosse", epochs=epochs, **settings, **QUIET) for epochs in choices}
+    best = max(fits.values(), key=lambda predictor: predictor.result.get_metric("link.mrr"))
+    if not settings:
+        best.save(model_folder(data, preset="crosse"), overwrite=True)
+    results = evaluate(best.model, dataset, tasks=["link"])
+    row: Row = {"Data": data, "Model": name}
+    for metric, published in zip(("MRR", "Hits@1", "Hits@10"), CROSSE[data, name], strict=True):
+        row[metric] = f"{figure(results, f'link.{metric}')} ({published})"
+    by_epochs = (f"{epochs}: {figure(own.result.metric_results, 'link.mrr')}" for epochs, own in fits.items())
+    row["Validation MRR by epochs"] = ", ".join(by_epochs)
+    row["The head comes first, %"] = ", ".join(
+        f"{100 * _share_of_loops(own.model, dataset):.0f}" for own in fits.values()
+    )
+    return row | {"Training, s": best.result.train_seconds}
+
+
 def crosse() -> Rows:
     """CrossE and CrossE_S on FB15k-237 and WN18."""
-    for (data, name), published in CROSSE.items():
-        settings = dict(WN18_SETTINGS) if data == "WN18" else {}
-        if name == "CrossE_S":
-            settings = {"model_kwargs": {"crossover": False}, "epochs": 40} | settings
-        predictor = eav.fit(load(data), preset="crosse", **settings, **QUIET)
-        result = predictor.result
-        if not settings:
-            predictor.save(model_folder(data, preset="crosse"), overwrite=True)
-        metrics = zip(("MRR", "Hits@1", "Hits@10"), published, strict=True)
-        ours = {metric: f"{figure(result.metric_results, f'link.{metric}')} ({theirs})" for metric, theirs in metrics}
-        yield {"Data": data, "Model": name, **ours, "Training, s": result.train_seconds}
+    return (_crosse_row(data, name) for data, name in CROSSE)
 
 
 def _spread_of_values(model: eav.KREAR | eav.KGEEAV) -> float:

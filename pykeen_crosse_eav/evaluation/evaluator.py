@@ -141,12 +141,12 @@ class EAVEvaluator(Evaluator[EAVMetricKey]):
         schema = self._schema(model)
         # In order of relation, a model that maps its candidates for each relation does so least often.
         triples = triples[triples[:, RELATION].argsort(stable=True)]
-        (links, facts) = schema.split(triples)
-        (known_links, known_facts) = schema.split(known)
+        links, facts = schema.split(triples)
+        known_links, known_facts = schema.split(known)
 
         def link_job(task: str, column: int, ids: Tensor | None, slots: Tensor) -> _Job:
             index = AnswerIndex(known_links, column, slots[known_links[:, column]], schema.num_entities)
-            # Facts of one query come together too, as a model may score that once.
+            # Facts of one query come together too, so that it is scored once.
             anchors = links[:, QUERY_COLUMNS[column][0]]
             rows = links[(links[:, RELATION] * schema.num_entities + anchors).argsort(stable=True)]
             return _Job({"task": task, "subset": TARGETS[column]}, rows, column, ids, slots[rows[:, column]], index)
@@ -178,7 +178,10 @@ class EAVEvaluator(Evaluator[EAVMetricKey]):
         for triples, answers in zip(job.triples.split(step), job.answers.split(step), strict=True):
             scores = torch.empty(len(triples), 0)
             if width:
-                scores = model.predict(triples, TARGETS[job.column], ids=ids, slice_size=slice_size, mode=self.mode)
+                queries, copies = _distinct_queries(triples, job.column)
+                scores = model.predict(queries, TARGETS[job.column], ids=ids, slice_size=slice_size, mode=self.mode)
+                if len(queries) < len(triples):
+                    scores = scores.index_select(0, copies.to(scores.device))
             yield rank(scores, answers, job.truths.known_for(triples))
             progress.update(len(triples))
 
@@ -190,6 +193,14 @@ class EAVEvaluator(Evaluator[EAVMetricKey]):
         raise InputError("The EAV evaluator asks the model for scores itself. Call evaluate(), not an evaluation loop.")
 
     finalize = process_scores_
+
+
+def _distinct_queries(triples: Tensor, column: int) -> tuple[Tensor, Tensor]:
+    """Return the first of each run of ``(b, 3)`` facts that make one query, and each fact's place among those."""
+    given = triples[:, QUERY_COLUMNS[column]]
+    is_first = torch.ones(len(triples), dtype=torch.bool)
+    is_first[1:] = (given[1:] != given[:-1]).any(dim=1)
+    return triples[is_first], is_first.cumsum(0) - 1
 
 
 def _as_list(filters: Tensor | list[Tensor] | None, triples: Tensor) -> list[Tensor]:

@@ -17,7 +17,7 @@ from ..kernels.subgraphs import Subgraphs, extract_subgraphs, pass_messages
 from ..kernels.tokens import Asked
 from .cases import Case, Ground
 from .grounds import nearness_grounds
-from .networks import Bags, Network, role_bags, table_of
+from .networks import Bags, Network, random_matrix, role_bags
 from .source import Features, Knowledge, Linear
 
 _DIM = 32
@@ -68,13 +68,13 @@ class _Reader(nn.Module):
 
     def __init__(self, num_labels: int) -> None:
         super().__init__()
-        self.asked = table_of(num_labels, _DIM, 1.0)
-        self.roles = table_of(num_labels, _DIM, 0.1)
+        self.asked = random_matrix(num_labels, _DIM, 1.0)
+        self.roles = random_matrix(num_labels, _DIM, 0.1)
         self.near = nn.Parameter(0.1 * torch.randn(_DIM))
         self.layers = nn.ModuleList(_Layer(num_labels) for _ in range(_LAYERS))
         self.of_state = nn.Linear(_DIM, _DIM)
         self.of_query = nn.Linear(_DIM, _DIM)
-        self.answers = table_of(num_labels, _DIM, 0.05)
+        self.answers = random_matrix(num_labels, _DIM, 0.05)
         self.shared_answer = nn.Parameter(torch.zeros(_DIM))
         self.of_anchor = nn.Linear(_DIM, 1)
 

@@ -13,7 +13,7 @@ from ..graph.queries import Queries
 from ..kernels.gradients import gradients_in_place
 from ..kernels.ragged import weighted_sums
 from ..kernels.segments import Segments
-from ..models.tables import Table
+from ..models.matrices import EmbeddingMatrix
 from ..training.optimizer import LazyAdam
 from .embedding import standing
 from .source import Features, Source
@@ -22,11 +22,11 @@ from .source import Features, Source
 PACE = 0.3
 
 
-def table_of(rows: int, dim: int, spread: float) -> Table:
+def random_matrix(rows: int, dim: int, spread: float) -> EmbeddingMatrix:
     """Make an embedding matrix of normal random numbers."""
-    table = Table(max(1, rows), shape=dim, initializer=functools.partial(nn.init.normal_, std=spread))
-    table.reset_parameters()
-    return table
+    matrix = EmbeddingMatrix(max(1, rows), shape=dim, initializer=functools.partial(nn.init.normal_, std=spread))
+    matrix.reset_parameters()
+    return matrix
 
 
 def gelu(inputs: Tensor) -> Tensor:
@@ -45,9 +45,9 @@ class Bags(NamedTuple):
         places = self.features.locate(rows)
         return Bags(places.through(self.features.items), self.weights.index_select(0, places.items))
 
-    def sum(self, table: Table) -> Tensor:
-        """Return each bag's weighted sum of a table's rows."""
-        return weighted_sums(table.weight, self.features, self.weights)
+    def sum(self, matrix: EmbeddingMatrix) -> Tensor:
+        """Return each bag's weighted sum of a matrix's rows."""
+        return weighted_sums(matrix.weight, self.features, self.weights)
 
 
 def even_bags(features: Segments) -> Bags:

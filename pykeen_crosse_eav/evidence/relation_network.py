@@ -14,7 +14,7 @@ from ..kernels.softmax import SharedNegatives, masked_logsumexp
 from ..training.presets import batch_size_for
 from .cases import Case, Ground
 from .grounds import path_grounds
-from .networks import PACE, Bags, Network, counted_bags, even_bags, gelu, role_bags, table_of
+from .networks import PACE, Bags, Network, counted_bags, even_bags, gelu, random_matrix, role_bags
 from .priors import tell_ends
 from .source import Features, Knowledge, Linear
 
@@ -45,11 +45,11 @@ class RelationNetwork(Network):
         super().__init__(knowledge)
         schema = self.graph.schema
         num_labels = 2 * schema.num_relations
-        table = functools.partial(table_of, dim=_DIM, spread=0.1)
-        self.patterns = table(min(_PATTERNS, (num_labels + 1) ** 2))
-        self.roles = table(2 * num_labels)
-        self.values = table(2 * schema.num_pairs)
-        self.answers = table(len(schema.link_relations))
+        matrix = functools.partial(random_matrix, dim=_DIM, spread=0.1)
+        self.patterns = matrix(min(_PATTERNS, (num_labels + 1) ** 2))
+        self.roles = matrix(2 * num_labels)
+        self.values = matrix(2 * schema.num_pairs)
+        self.answers = matrix(len(schema.link_relations))
         self.mix = nn.Linear(_DIM, _DIM)
 
     @classmethod

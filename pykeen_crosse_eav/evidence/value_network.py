@@ -21,7 +21,7 @@ from ..models.attributes import value_cross_entropy
 from ..training.presets import batch_size_for
 from .cases import Case, Ground
 from .grounds import counted_effects, neighbour_grounds, path_grounds, rule_grounds, usual_ground
-from .networks import PACE, Bags, Network, even_bags, gelu, table_of
+from .networks import PACE, Bags, Network, even_bags, gelu, random_matrix
 from .source import Features, Knowledge, Linear
 
 #: An entity is described by at most so many neighbours, those with the fewest links, and so many of their values.
@@ -98,12 +98,12 @@ class ValueNetwork(Network):
     def __init__(self, knowledge: Knowledge) -> None:
         super().__init__(knowledge)
         schema = self.graph.schema
-        table = functools.partial(table_of, dim=_DIM, spread=0.05 / PACE)
-        self.own = table(schema.num_pairs)
-        self.answers = table(schema.num_pairs)
+        matrix = functools.partial(random_matrix, dim=_DIM, spread=0.05 / PACE)
+        self.own = matrix(schema.num_pairs)
+        self.answers = matrix(schema.num_pairs)
         self.surroundings, self.popular = _surroundings(self.graph)
-        self.around = table(2 * schema.num_relations + schema.num_pairs + len(self.popular))
-        self.asked = table(schema.num_attributes, spread=0.0)
+        self.around = matrix(2 * schema.num_relations + schema.num_pairs + len(self.popular))
+        self.asked = matrix(schema.num_attributes, spread=0.0)
         self.mix = nn.Linear(_DIM, _DIM)
         self.attribute_of_pair = schema.domains.rows()
         self.is_target = _target_flags(self.graph)

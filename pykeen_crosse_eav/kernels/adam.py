@@ -67,8 +67,10 @@ def adam_(
     step: AdamStep, weights: Tensor, gradients: Tensor, means: Tensor, squares: Tensor, touched: Tensor | None
 ) -> None:
     """Update the flagged rows of ``weights``, or all, and their two moments. Their gradients are left at zero."""
-    tables = [tensor.view(len(tensor) if tensor.ndim > 1 else 1, -1) for tensor in (weights, gradients, means, squares)]
+    matrices = [
+        tensor.view(len(tensor) if tensor.ndim > 1 else 1, -1) for tensor in (weights, gradients, means, squares)
+    ]
     if touched is None:
-        touched = weights.new_ones(len(tables[0]), dtype=torch.bool)
+        touched = weights.new_ones(len(matrices[0]), dtype=torch.bool)
     rows = torch.from_numpy(touched.numpy().nonzero()[0]) if touched.is_cpu else touched
-    _update(np.array(step), *tables, rows)
+    _update(np.array(step), *matrices, rows)

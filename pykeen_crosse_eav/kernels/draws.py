@@ -92,20 +92,21 @@ def _random_below(sizes: Tensor) -> Tensor:
 
 
 @helper
-def _bloom_place(bloom: Array, query_bits: np.uint64, answer: int) -> tuple[int, int]:
-    """Return a word of the filter, and up to three of its bits."""
+def _bloom_place(start: int, stop: int, query_bits: np.uint64, answer: int) -> tuple[np.uint64, int]:
+    """Return a word of the filter, and up to three of its bits. The rows from ``start`` to ``stop`` own two each."""
     bits = (query_bits + np.uint64(answer)) * np.uint64(0x9E3779B97F4A7C15)
     low = np.int64(bits >> np.uint64(20))
-    return _below(bits, len(bloom)), 1 << (low & 15) | 1 << (low >> 4 & 15) | 1 << (low >> 8 & 15)
+    word = np.uint64(2 * start + _below(bits, 2 * (stop - start)))
+    return word, 1 << (low & 15) | 1 << (low >> 4 & 15) | 1 << (low >> 8 & 15)
 
 
 @kernel
 def _fill_bloom(parts: int, keys: Array, offsets: Array, answers: Array, bloom: Array) -> None:
-    for _ in prange(1):  # Two threads could lose each other's bits.
-        for first in range(len(offsets) - 1):
-            for row in range(offsets[first], offsets[first + 1]):
-                word, mask = _bloom_place(bloom, random_bits(first << 32, keys[row]), answers[row])
-                bloom[word] |= mask
+    for first in range(len(offsets) - 1):
+        for row in range(offsets[first], offsets[first + 1]):
+            query_bits = random_bits(first << 32, keys[row])
+            word, mask = _bloom_place(offsets[first], offsets[first + 1], query_bits, answers[row])
+            bloom[word] |= mask
 
 
 @helper
@@ -133,21 +134,28 @@ def _draw(
 ) -> None:
     for part in prange(parts):
         start, stop = share(len(firsts), part, parts)
+        for row in range(start, stop):  # A pass without a branch, so that its cache misses overlap.
+            first = firsts[row]
+            own = seconds[row] if len(pool_offsets) > 2 else 0
+            size = pool_offsets[own + 1] - pool_offsets[own]
+            query_bits = random_bits(first << 32, seconds[row])
+            begin = offsets[first]
+            end = offsets[first + 1]
+            line = out[row]
+            for column in range(len(line)):
+                drawn = _below(random_bits(seed, row * len(line) + column), size)
+                word, mask = _bloom_place(begin, end, query_bits, drawn)
+                line[column] = drawn ^ -np.int64(bloom[word] & mask == mask)  # Negative if it may be known.
         for row in range(start, stop):
             first = firsts[row]
             second = seconds[row]
-            line = out[row]
             own = second if len(pool_offsets) > 2 else 0
             base = pool_offsets[own]
-            query_bits = random_bits(first << 32, second)
             size = pool_offsets[own + 1] - base
+            line = out[row]
             found = True
             low = -1
             high = -1
-            for column in range(len(line)):  # A loop without a branch, so that its cache misses overlap.
-                drawn = _below(random_bits(seed, row * len(line) + column), size)
-                word, mask = _bloom_place(bloom, query_bits, drawn)
-                line[column] = drawn ^ -np.int64(bloom[word] & mask == mask)
             for column in range(len(line)):
                 drawn = line[column] if size else -1
                 if drawn < 0 < size:
@@ -169,7 +177,7 @@ class UnknownSampler(NamedTuple):
     answers: Tensor
     #: One list for all queries, or one for each second.
     pools: Segments
-    #: A Bloom filter of the rows. It clears most draws without the cache misses of a search.
+    #: A Bloom filter of each first's rows. It clears most draws without the cache misses of a search.
     bloom: Tensor
 
     @classmethod

@@ -55,7 +55,7 @@ def _slopes(varied: tl.tensor, fixed: tl.tensor, TERM: tl.constexpr) -> tl.tenso
 
 @triton.jit
 def _ragged(
-    table: tl.tensor,
+    matrix: tl.tensor,
     queries: tl.tensor,
     normals: tl.tensor,
     items: tl.tensor,
@@ -70,7 +70,7 @@ def _ragged(
     ITEMS: tl.constexpr,
     DIM: tl.constexpr,
 ) -> None:
-    """Walk one query's list, for its sums, for the derivatives by the query and its normal, or for the table's."""
+    """Walk one query's list, for its sums, for the derivatives by the query and its normal, or for the matrix's."""
     row = tl.program_id(0).to(tl.int64)
     columns = tl.arange(0, DIM)[None, :]
     own = row * dim + columns
@@ -86,7 +86,7 @@ def _ragged(
         pairs = start + tl.arange(0, ITEMS)[:, None]
         listed = pairs < stop
         ids = tl.load(items + pairs, listed, other=0)
-        stored = tl.load(table + ids * dim + columns, listed & inside, other=0.0)
+        stored = tl.load(matrix + ids * dim + columns, listed & inside, other=0.0)
         candidates = stored
         if PROJECTED:
             heights = tl.sum(stored * normal, 1, keep_dims=True)
@@ -115,7 +115,7 @@ def _walk(
     job: Any,
     term: int,
     queries: Tensor,
-    table: Tensor,
+    matrix: Tensor,
     normals: Tensor | None,
     items: Tensor,
     offsets: Tensor,
@@ -123,11 +123,11 @@ def _walk(
     out: Tensor,
     side_out: Tensor,
 ) -> None:
-    dim = triton.next_power_of_2(table.shape[1])
+    dim = triton.next_power_of_2(matrix.shape[1])
     at_once = 1 if len(items) <= len(queries) else max(1, min(16, _TILE // dim))
-    tensors = (table, queries, queries if normals is None else normals, items, offsets, weights, out, side_out)
+    tensors = (matrix, queries, queries if normals is None else normals, items, offsets, weights, out, side_out)
     shape = {"PROJECTED": normals is not None, "ITEMS": at_once, "DIM": dim}
-    launch(_ragged, (len(queries),), *tensors, table.shape[1], JOB=job.value, TERM=term, **shape)
+    launch(_ragged, (len(queries),), *tensors, matrix.shape[1], JOB=job.value, TERM=term, **shape)
 
 
 def compare(*arguments: Any) -> None:
@@ -143,9 +143,9 @@ def pull(*arguments: Any) -> None:
 
 
 def push(*arguments: Any) -> None:
-    """Add, to each table row, the weighted derivatives of the pairs that it is in."""
-    *inputs, items, offsets, weights, _, _, to_table, touched = arguments
-    _walk(_PUSH, *inputs, items, offsets, weights, to_table, to_table)  # type: ignore[call-arg]
+    """Add, to each matrix row, the weighted derivatives of the pairs that it is in."""
+    *inputs, items, offsets, weights, _, _, to_matrix, touched = arguments
+    _walk(_PUSH, *inputs, items, offsets, weights, to_matrix, to_matrix)  # type: ignore[call-arg]
     touched.index_fill_(0, items, True)
 
 
@@ -293,7 +293,7 @@ def _adam(
 
 def update(constants: np.ndarray, weights: Tensor, *others: Tensor) -> None:
     """Take an Adam step on the touched rows."""
-    *tables, touched = others
+    *matrices, touched = others
     sizes = (weights.numel(), weights.shape[1])
     grid = (triton.cdiv(weights.numel(), _TILE),)
-    launch(_adam, grid, weights, *tables, touched.view(torch.uint8), *sizes, *constants.tolist(), TILE=_TILE)
+    launch(_adam, grid, weights, *matrices, touched.view(torch.uint8), *sizes, *constants.tolist(), TILE=_TILE)

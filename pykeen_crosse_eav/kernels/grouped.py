@@ -170,34 +170,34 @@ def _matrix_gradient(
 
 class _GroupedProduct(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, table: Tensor, ids: Tensor) -> Tensor:
-        width = table.shape[1] // inputs.shape[1]
-        if ids.is_cpu and len(table) <= 2**16:  # numpy sorts 16-bit keys by radix, several times as fast.
+    def forward(ctx: Any, inputs: Tensor, stack: Tensor, ids: Tensor) -> Tensor:
+        width = stack.shape[1] // inputs.shape[1]
+        if ids.is_cpu and len(stack) <= 2**16:  # numpy sorts 16-bit keys by radix, several times as fast.
             order = torch.from_numpy(np.argsort(ids.numpy().astype(np.uint16), kind="stable"))
         else:
             order = ids.argsort(stable=True)
         groups = ids.index_select(0, order)
         out = inputs.new_empty(len(inputs), width)
-        _multiply(False, inputs, table.view(-1, width), groups, order, out)
-        ctx.save_for_backward(inputs, table, groups, order)
+        _multiply(False, inputs, stack.view(-1, width), groups, order, out)
+        ctx.save_for_backward(inputs, stack, groups, order)
         return out
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        inputs, table, groups, order = ctx.saved_tensors
+        inputs, stack, groups, order = ctx.saved_tensors
         upstream = upstream.contiguous()
         to_inputs = torch.empty_like(inputs)
-        target = gradient_target(table)
+        target = gradient_target(stack)
         width = upstream.shape[1]
-        _multiply(True, upstream, table.view(-1, width), groups, order, to_inputs)
+        _multiply(True, upstream, stack.view(-1, width), groups, order, to_inputs)
         _matrix_gradient(inputs, upstream, groups, order, target.values.view(-1, width), target.touched)
         return to_inputs, target.for_autograd, None
 
 
 class Matrices(NamedTuple):
-    """Stands for ``table[ids]``, where each row of the table is a flattened matrix."""
+    """Stands for ``stack[ids]``, where each row of the stack is a flattened matrix."""
 
-    table: Tensor
+    stack: Tensor
     ids: Tensor
 
 
@@ -205,12 +205,12 @@ def project(vectors: Tensor, matrices: Tensor | Matrices) -> Tensor:
     """Multiply ``(..., n)`` vectors by ``(..., n, m)`` matrices, with broadcasting: ``(..., m)``."""
     if isinstance(matrices, Tensor):
         return torch.einsum("...n,...nm->...m", vectors, matrices)
-    check_rows(matrices.ids, len(matrices.table))
-    table = matrices.table
-    ids = upload(matrices.ids, matrices.table.device)
+    check_rows(matrices.ids, len(matrices.stack))
+    stack = matrices.stack
+    ids = upload(matrices.ids, matrices.stack.device)
     dim = vectors.shape[-1]
     shape = np.broadcast_shapes(vectors.shape[:-1], ids.shape)
     inputs = vectors.expand(*shape, dim).reshape(-1, dim)
     ids = ids.expand(shape).reshape(-1).long()
-    out = _GroupedProduct.apply(inputs.contiguous(), table, ids)
-    return out.view(*shape, table.shape[1] // dim)
+    out = _GroupedProduct.apply(inputs.contiguous(), stack, ids)
+    return out.view(*shape, stack.shape[1] // dim)

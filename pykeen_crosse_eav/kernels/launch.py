@@ -45,7 +45,7 @@ def share(total: int, part: int, parts: int) -> tuple[int, int]:
 
 @helper
 def owner(row: int, parts: int) -> int:
-    """Return the thread that writes a table row. It is the same in every kernel, so the row stays in its cache."""
+    """Return the thread that writes a matrix row. It is the same in every kernel, so the row stays in its cache."""
     # The flags of 64 rows fill one cache line, which two threads should not both write.
     return ((row >> 6) * 157 & 255) * parts >> 8
 

@@ -164,14 +164,14 @@ def compare_pairwise(comparison: Comparison, queries: Tensor, candidates: Tensor
 
 
 def compare_lists(
-    comparison: Comparison, queries: Tensor, table: Tensor, lists: Segments, normals: Tensor | None = None
+    comparison: Comparison, queries: Tensor, matrix: Tensor, lists: Segments, normals: Tensor | None = None
 ) -> Tensor:
     """Do ``compare_ragged``, in tiles where many queries have the same list."""
     if not isinstance(lists, SameLists) or (normals is not None and comparison.term != SQUARE):
-        return compare_ragged(comparison, queries, table, lists, normals)
+        return compare_ragged(comparison, queries, matrix, lists, normals)
     ids = lists.first
     is_range = len(ids) and bool((ids.diff() == 1).all())  # A slice spares the copy.
-    candidates = table[int(ids[0]) : int(ids[-1]) + 1] if is_range else gather_rows(table, ids)
+    candidates = matrix[int(ids[0]) : int(ids[-1]) + 1] if is_range else gather_rows(matrix, ids)
     if normals is None:
         return compare_pairwise(comparison, queries, candidates).view(-1)
     # With h = w . c and |w| = 1, the square of q - (c - h w) is |q - c|^2 + h (2 w . q - h).

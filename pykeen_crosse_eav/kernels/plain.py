@@ -18,7 +18,7 @@ _BLOCK = 2**22
 
 
 class _Pairs(NamedTuple):
-    """A block of ``p`` pairs of a query and a table row."""
+    """A block of ``p`` pairs of a query and a matrix row."""
 
     places: slice
     #: The ``(p,)`` numbers of the queries, and the ``(p, d)`` vectors of each pair.
@@ -29,18 +29,20 @@ class _Pairs(NamedTuple):
 
     @property
     def candidates(self) -> Tensor:
-        """The table's rows, as the queries see them."""
+        """The matrix's rows, as the queries see them."""
         return self.stored if self.normals is None else onto_hyperplane(self.stored, self.normals)
 
 
-def _blocks(queries: Tensor, table: Tensor, normals: Tensor | None, items: Tensor, offsets: Tensor) -> Iterator[_Pairs]:
+def _blocks(
+    queries: Tensor, matrix: Tensor, normals: Tensor | None, items: Tensor, offsets: Tensor
+) -> Iterator[_Pairs]:
     all_rows = Segments(items, offsets).rows()
-    step = max(1, _BLOCK // table.shape[1])
+    step = max(1, _BLOCK // matrix.shape[1])
     for start in range(0, len(items), step):
         places = slice(start, start + step)
         rows = all_rows[places]
         own_normals = None if normals is None else normals.index_select(0, rows)
-        yield _Pairs(places, rows, queries.index_select(0, rows), table.index_select(0, items[places]), own_normals)
+        yield _Pairs(places, rows, queries.index_select(0, rows), matrix.index_select(0, items[places]), own_normals)
 
 
 def _slopes(term: int, varied: Tensor, fixed: Tensor) -> Tensor:
@@ -52,7 +54,7 @@ def _slopes(term: int, varied: Tensor, fixed: Tensor) -> Tensor:
 def compare(
     term: int,
     queries: Tensor,
-    table: Tensor,
+    matrix: Tensor,
     normals: Tensor | None,
     items: Tensor,
     offsets: Tensor,
@@ -60,14 +62,14 @@ def compare(
     sums: Tensor,
 ) -> None:
     """Sum the terms of each listed pair."""
-    for pairs in _blocks(queries, table, normals, items, offsets):
+    for pairs in _blocks(queries, matrix, normals, items, offsets):
         sums[pairs.places] = sum_terms(term, pairs.queries, pairs.candidates)
 
 
 def pull(
     term: int,
     queries: Tensor,
-    table: Tensor,
+    matrix: Tensor,
     normals: Tensor | None,
     items: Tensor,
     offsets: Tensor,
@@ -80,7 +82,7 @@ def pull(
     """Sum, for each query and its normal, the weighted derivatives of its pairs."""
     to_queries.zero_()
     to_normals.zero_()
-    for pairs in _blocks(queries, table, normals, items, offsets):
+    for pairs in _blocks(queries, matrix, normals, items, offsets):
         slopes = weights[pairs.places, None] * _slopes(term, pairs.queries, pairs.candidates)
         to_queries.index_add_(0, pairs.rows, slopes)
         if pairs.normals is not None:
@@ -93,21 +95,21 @@ def pull(
 def push(
     term: int,
     queries: Tensor,
-    table: Tensor,
+    matrix: Tensor,
     normals: Tensor | None,
     items: Tensor,
     offsets: Tensor,
     weights: Tensor,
     heights: Tensor,
     tilts: Tensor,
-    to_table: Tensor,
+    to_matrix: Tensor,
     touched: Tensor,
 ) -> None:
-    """Add, to each table row, the weighted derivatives of the pairs that it is in."""
-    for pairs in _blocks(queries, table, normals, items, offsets):
+    """Add, to each matrix row, the weighted derivatives of the pairs that it is in."""
+    for pairs in _blocks(queries, matrix, normals, items, offsets):
         slopes = weights[pairs.places, None] * _slopes(term, pairs.candidates, pairs.queries)
         slopes = slopes if pairs.normals is None else onto_hyperplane(slopes, pairs.normals)
-        to_table.index_add_(0, items[pairs.places], slopes)
+        to_matrix.index_add_(0, items[pairs.places], slopes)
     touched.index_fill_(0, items, True)
 
 

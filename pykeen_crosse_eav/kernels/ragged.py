@@ -1,4 +1,4 @@
-"""Each query against its own list of table rows, with no ``(batch, candidates, d)`` tensor in between."""
+"""Each query against its own list of matrix rows, with no ``(batch, candidates, d)`` tensor in between."""
 
 from typing import Any
 
@@ -30,10 +30,10 @@ def _share_rows(offsets: Array, part: int, parts: int) -> tuple[int, int]:
 
 
 @helper
-def _candidate(table: Array, item: int, normals: Array | None, row: int, height: float, at: int) -> Any:
-    """Load a strip of a table row, less ``height`` times the query's normal."""
-    count = table.shape[1] - at
-    strip = load_wide(table, item, at, count)
+def _candidate(matrix: Array, item: int, normals: Array | None, row: int, height: float, at: int) -> Any:
+    """Load a strip of a matrix row, less ``height`` times the query's normal."""
+    count = matrix.shape[1] - at
+    strip = load_wide(matrix, item, at, count)
     if normals is not None:
         strip = strip - height * load_wide(normals, row, at, count)
     return strip
@@ -43,7 +43,7 @@ def _candidate(table: Array, item: int, normals: Array | None, row: int, height:
 def _compare_row(
     term: int,
     queries: Array,
-    table: Array,
+    matrix: Array,
     normals: Array | None,
     items: Array,
     row: int,
@@ -52,19 +52,19 @@ def _compare_row(
     heights: Array,
     sums: Array,
 ) -> None:
-    dim = table.shape[1]
+    dim = matrix.shape[1]
     for pair in range(start, stop):
-        prefetch_row(table, items[min(pair + _LOOKAHEAD, len(items) - 1)])
+        prefetch_row(matrix, items[min(pair + _LOOKAHEAD, len(items) - 1)])
         item = items[pair]
         height = np.float32(0)
         if normals is not None:
             lanes = full_wide(0)
             for at in range(0, dim, WIDE):
-                lanes = lanes + load_wide(normals, row, at, dim - at) * load_wide(table, item, at, dim - at)
+                lanes = lanes + load_wide(normals, row, at, dim - at) * load_wide(matrix, item, at, dim - at)
             height = heights[pair] = simd.total(lanes)
         lanes = full_wide(0)
         for at in range(0, dim, WIDE):
-            candidate = _candidate(table, item, normals, row, height, at)
+            candidate = _candidate(matrix, item, normals, row, height, at)
             lanes = add_term(term, lanes, load_wide(queries, row, at, dim - at), candidate)
         sums[pair] = simd.total(lanes)
 
@@ -75,7 +75,7 @@ def _compare(
     parts: int,
     term: int,
     queries: Array,
-    table: Array,
+    matrix: Array,
     normals: Array | None,
     items: Array,
     offsets: Array,
@@ -85,14 +85,14 @@ def _compare(
     for part in prange(parts):
         first, last = _share_rows(offsets, part, parts)
         for row in range(first, last):
-            _compare_row(term, queries, table, normals, items, row, offsets[row], offsets[row + 1], heights, sums)
+            _compare_row(term, queries, matrix, normals, items, row, offsets[row], offsets[row + 1], heights, sums)
 
 
 @helper
 def _pull_row(
     term: int,
     queries: Array,
-    table: Array,
+    matrix: Array,
     normals: Array | None,
     items: Array,
     row: int,
@@ -104,12 +104,12 @@ def _pull_row(
     to_queries: Array,
     to_normals: Array,
 ) -> None:
-    dim = table.shape[1]
+    dim = matrix.shape[1]
     if normals is not None:
         for pair in range(start, stop):
             lanes = full_wide(0)
             for at in range(0, dim, WIDE):
-                candidate = _candidate(table, items[pair], normals, row, heights[pair], at)
+                candidate = _candidate(matrix, items[pair], normals, row, heights[pair], at)
                 slope = term_slope(term, candidate, load_wide(queries, row, at, dim - at))
                 lanes = lanes + slope * load_wide(normals, row, at, dim - at)
             tilts[pair] = simd.total(lanes)
@@ -118,12 +118,12 @@ def _pull_row(
         to_query = to_normal = full_wide(0)
         for pair in range(start, stop):
             if at == 0:
-                prefetch_row(table, items[min(pair + _LOOKAHEAD, len(items) - 1)])
+                prefetch_row(matrix, items[min(pair + _LOOKAHEAD, len(items) - 1)])
             height = np.float32(0) if normals is None else heights[pair]
-            candidate = _candidate(table, items[pair], normals, row, height, at)
+            candidate = _candidate(matrix, items[pair], normals, row, height, at)
             to_query = to_query + weights[pair] * term_slope(term, query, candidate)
             if normals is not None:
-                unprojected = load_wide(table, items[pair], at, dim - at)
+                unprojected = load_wide(matrix, items[pair], at, dim - at)
                 slope = term_slope(term, candidate, query)
                 to_normal = to_normal - weights[pair] * (tilts[pair] * unprojected + height * slope)
         store(to_queries, row, at, dim - at, to_query)
@@ -137,7 +137,7 @@ def _pull(
     parts: int,
     term: int,
     queries: Array,
-    table: Array,
+    matrix: Array,
     normals: Array | None,
     items: Array,
     offsets: Array,
@@ -154,7 +154,7 @@ def _pull(
             _pull_row(
                 term,
                 queries,
-                table,
+                matrix,
                 normals,
                 items,
                 row,
@@ -174,19 +174,19 @@ def _push_part(
     parts: int,
     term: int,
     queries: Array,
-    table: Array,
+    matrix: Array,
     normals: Array | None,
     items: Array,
     offsets: Array,
     weights: Array,
     heights: Array,
     tilts: Array,
-    to_table: Array,
+    to_matrix: Array,
     touched: Array,
     queue: Array,
 ) -> None:
-    # Each table row belongs to one thread, so no two threads write it, and its sum always has the same order.
-    dim = table.shape[1]
+    # Each matrix row belongs to one thread, so no two threads write it, and its sum always has the same order.
+    dim = matrix.shape[1]
     row = 0
     scanned = 0
     while scanned < len(items):
@@ -199,7 +199,7 @@ def _push_part(
             queued += owner(items[scanned], parts) == part
             scanned += 1
         for place in range(queued):
-            prefetch_row(to_table, items[queue[min(place + _LOOKAHEAD, queued - 1), 0]])
+            prefetch_row(to_matrix, items[queue[min(place + _LOOKAHEAD, queued - 1), 0]])
             pair = queue[place, 0]
             source = queue[place, 1]
             item = items[pair]
@@ -209,10 +209,10 @@ def _push_part(
             for at in range(0, dim, WIDE):
                 slope = load_wide(queries, source, at, dim - at)
                 if term != PRODUCT:
-                    slope = term_slope(term, _candidate(table, item, normals, source, height, at), slope)
+                    slope = term_slope(term, _candidate(matrix, item, normals, source, height, at), slope)
                 if normals is not None:
                     slope = slope - tilts[pair] * load_wide(normals, source, at, dim - at)
-                simd.add_wide(to_table, item, at, weights[pair] * slope)
+                simd.add_wide(to_matrix, item, at, weights[pair] * slope)
 
 
 @with_twin("push")
@@ -221,17 +221,17 @@ def _push(
     parts: int,
     term: int,
     queries: Array,
-    table: Array,
+    matrix: Array,
     normals: Array | None,
     items: Array,
     offsets: Array,
     weights: Array,
     heights: Array,
     tilts: Array,
-    to_table: Array,
+    to_matrix: Array,
     touched: Array,
 ) -> None:
-    """Add, to each table row, the weighted derivatives of the pairs that it is in."""
+    """Add, to each matrix row, the weighted derivatives of the pairs that it is in."""
     for part in prange(parts):
         queue = np.empty((1024, 2), dtype=np.int64)
         _push_part(
@@ -239,14 +239,14 @@ def _push(
             parts,
             term,
             queries,
-            table,
+            matrix,
             normals,
             items,
             offsets,
             weights,
             heights,
             tilts,
-            to_table,
+            to_matrix,
             touched,
             queue,
         )
@@ -255,62 +255,64 @@ def _push(
 _UNUSED = torch.empty(0)
 
 
-def _table_gradient(
+def _matrix_gradient(
     term: int,
     queries: Tensor,
-    table: Tensor,
+    matrix: Tensor,
     lists: Segments,
     weights: Tensor,
     normals: Tensor | None = None,
     heights: Tensor = _UNUSED,
     tilts: Tensor = _UNUSED,
 ) -> Tensor | None:
-    target = gradient_target(table)
-    _push(term, queries, table, normals, *lists, weights, heights, tilts, target.values, target.touched)
+    target = gradient_target(matrix)
+    _push(term, queries, matrix, normals, *lists, weights, heights, tilts, target.values, target.touched)
     return target.for_autograd
 
 
 def ragged_gradients(
     term: int,
     queries: Tensor,
-    table: Tensor,
+    matrix: Tensor,
     lists: Segments,
     weights: Tensor,
     normals: Tensor | None = None,
     heights: Tensor = _UNUSED,
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-    """Return the gradients of ``sum(weights * sums)`` by the queries, the table and the normals."""
+    """Return the gradients of ``sum(weights * sums)`` by the queries, the matrix and the normals."""
     to_queries = torch.empty_like(queries)
     tilts = torch.empty_like(heights)
     to_normals = to_queries if normals is None else torch.empty_like(normals)
     if queries.requires_grad or normals is not None:
-        _pull(term, queries, table, normals, *lists, weights, heights, tilts, to_queries, to_normals)
-    to_table = None
-    if table.requires_grad:
-        to_table = _table_gradient(term, queries, table, lists, weights, normals, heights, tilts)
-    return to_queries, to_table, None if normals is None else to_normals
+        _pull(term, queries, matrix, normals, *lists, weights, heights, tilts, to_queries, to_normals)
+    to_matrix = None
+    if matrix.requires_grad:
+        to_matrix = _matrix_gradient(term, queries, matrix, lists, weights, normals, heights, tilts)
+    return to_queries, to_matrix, None if normals is None else to_normals
 
 
 class _RaggedSums(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, queries: Tensor, table: Tensor, normals: Tensor | None, lists: Segments, term: int) -> Tensor:
-        sums = table.new_empty(len(lists.items))
+    def forward(
+        ctx: Any, queries: Tensor, matrix: Tensor, normals: Tensor | None, lists: Segments, term: int
+    ) -> Tensor:
+        sums = matrix.new_empty(len(lists.items))
         heights = _UNUSED if normals is None else torch.empty_like(sums)
-        _compare(term, queries, table, normals, *lists, heights, sums)
-        ctx.save_for_backward(queries, table, normals, heights)
+        _compare(term, queries, matrix, normals, *lists, heights, sums)
+        ctx.save_for_backward(queries, matrix, normals, heights)
         ctx.lists = lists
         ctx.term = term
         return sums
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        queries, table, normals, heights = ctx.saved_tensors
-        gradients = ragged_gradients(ctx.term, queries, table, ctx.lists, upstream.contiguous(), normals, heights)
+        queries, matrix, normals, heights = ctx.saved_tensors
+        gradients = ragged_gradients(ctx.term, queries, matrix, ctx.lists, upstream.contiguous(), normals, heights)
         return *gradients, None, None
 
 
 def check_rows(ids: Tensor, rows: int) -> None:
-    """Refuse ids outside a table: the kernels would read past it. Ids on a GPU were drawn there, and lie inside."""
+    """Refuse ids outside a matrix: the kernels would read past it. Ids on a GPU were drawn there, and lie inside."""
     if ids.is_cpu and ids.numel():
         lowest, highest = torch.aminmax(ids)
         if int(lowest) < 0 or int(highest) >= rows:
@@ -318,16 +320,16 @@ def check_rows(ids: Tensor, rows: int) -> None:
 
 
 def compare_ragged(
-    comparison: Comparison, queries: Tensor, table: Tensor, lists: Segments, normals: Tensor | None = None
+    comparison: Comparison, queries: Tensor, matrix: Tensor, lists: Segments, normals: Tensor | None = None
 ) -> Tensor:
-    """Score each of ``(b, d)`` queries against its list of rows of a ``(n, d)`` table: one score for each item.
+    """Score each of ``(b, d)`` queries against its list of rows of a ``(n, d)`` matrix: one score for each item.
 
     With ``(b, d)`` unit normals, a query sees its candidates projected onto its hyperplane.
     """
-    check_rows(lists.items, len(table))
-    lists = lists.to(table.device)
+    check_rows(lists.items, len(matrix))
+    lists = lists.to(matrix.device)
     normals = None if normals is None else normals.contiguous()
-    sums = _RaggedSums.apply(queries.contiguous(), table.contiguous(), normals, lists, comparison.term)
+    sums = _RaggedSums.apply(queries.contiguous(), matrix.contiguous(), normals, lists, comparison.term)
     return comparison.finish(sums)
 
 
@@ -340,44 +342,44 @@ def compare_aligned(comparison: Comparison, queries: Tensor, candidates: Tensor)
 
 class _WeightedSums(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, table: Tensor, lists: Segments, weights: Tensor) -> Tensor:
+    def forward(ctx: Any, matrix: Tensor, lists: Segments, weights: Tensor) -> Tensor:
         # The derivative of a dot product is the other vector, so the backward kernels do this job too.
-        sums = table.new_empty(len(lists.offsets) - 1, table.shape[1])
-        _pull(PRODUCT, sums, table, None, *lists, weights, _UNUSED, _UNUSED, sums, sums)
-        ctx.save_for_backward(table, weights)
+        sums = matrix.new_empty(len(lists.offsets) - 1, matrix.shape[1])
+        _pull(PRODUCT, sums, matrix, None, *lists, weights, _UNUSED, _UNUSED, sums, sums)
+        ctx.save_for_backward(matrix, weights)
         ctx.lists = lists
         return sums
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        table, weights = ctx.saved_tensors
-        return _table_gradient(PRODUCT, upstream.contiguous(), table, ctx.lists, weights), None, None
+        matrix, weights = ctx.saved_tensors
+        return _matrix_gradient(PRODUCT, upstream.contiguous(), matrix, ctx.lists, weights), None, None
 
 
-def weighted_sums(table: Tensor, lists: Segments, weights: Tensor) -> Tensor:
-    """Sum each list's rows of a ``(n, d)`` table, with one constant weight for each item: ``(lists, d)``."""
-    check_rows(lists.items, len(table))
-    lists = lists.to(table.device)
-    weights = upload(weights.to(table.dtype), table.device)
-    return _WeightedSums.apply(table, lists, weights)
+def weighted_sums(matrix: Tensor, lists: Segments, weights: Tensor) -> Tensor:
+    """Sum each list's rows of a ``(n, d)`` matrix, with one constant weight for each item: ``(lists, d)``."""
+    check_rows(lists.items, len(matrix))
+    lists = lists.to(matrix.device)
+    weights = upload(weights.to(matrix.dtype), matrix.device)
+    return _WeightedSums.apply(matrix, lists, weights)
 
 
 class _GatherRows(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, table: Tensor, ids: Tensor) -> Tensor:
-        ctx.save_for_backward(table, ids)
-        return table.index_select(0, ids)
+    def forward(ctx: Any, matrix: Tensor, ids: Tensor) -> Tensor:
+        ctx.save_for_backward(matrix, ids)
+        return matrix.index_select(0, ids)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        table, ids = ctx.saved_tensors
+        matrix, ids = ctx.saved_tensors
         lists = Segments.from_matrix(ids.unsqueeze(1))
-        return _table_gradient(PRODUCT, upstream.contiguous(), table, lists, table.new_ones(len(ids))), None
+        return _matrix_gradient(PRODUCT, upstream.contiguous(), matrix, lists, matrix.new_ones(len(ids))), None
 
 
-def gather_rows(table: Tensor, ids: Tensor) -> Tensor:
-    """Return ``table[ids]``, with a backward pass that writes those rows only."""
-    if not table.is_cpu:  # There, torch would only assert, and leave the device unusable.
-        check_rows(ids, len(table))
-    ids = upload(ids, table.device)
-    return _GatherRows.apply(table, ids.reshape(-1).long()).view(*ids.shape, table.shape[1])
+def gather_rows(matrix: Tensor, ids: Tensor) -> Tensor:
+    """Return ``matrix[ids]``, with a backward pass that writes those rows only."""
+    if not matrix.is_cpu:  # There, torch would only assert, and leave the device unusable.
+        check_rows(ids, len(matrix))
+    ids = upload(ids, matrix.device)
+    return _GatherRows.apply(matrix, ids.reshape(-1).long()).view(*ids.shape, matrix.shape[1])

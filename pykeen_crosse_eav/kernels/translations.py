@@ -1,4 +1,4 @@
-"""The L1 norms of ``h + r - t`` for triples and for variants of them, read straight from the tables.
+"""The L1 norms of ``h + r - t`` for triples and for variants of them, read straight from the matrices.
 
 The general kernels take queries that torch has made. For so cheap a score, making them costs more than comparing.
 The derivative of the norm is one sign for each number, so the backward pass reads bits and no vectors.
@@ -27,7 +27,7 @@ _AHEAD = 2
 
 @helper
 def _sum_variants(
-    table: Array,
+    matrix: Array,
     ids: Array,
     start: int,
     stop: int,
@@ -39,7 +39,7 @@ def _sum_variants(
     signs: Array,
 ) -> None:
     for place in range(np.uint64(start), np.uint64(stop)):  # Unsigned indexes spare the check for negative ones.
-        difference = others + sign * load_wide(table, ids[place], at, count)
+        difference = others + sign * load_wide(matrix, ids[place], at, count)
         sums[place - np.uint64(2)] += simd.total(simd.absolute(difference))
         signs[place - np.uint64(2)] = simd.sign_bits(difference)
 
@@ -109,7 +109,7 @@ def _push_column(
     part: int,
     parts: int,
     column: int,
-    table: Array,
+    matrix: Array,
     ids: Array,
     bounds: Array,
     signs: Array,
@@ -119,7 +119,7 @@ def _push_column(
     touched: Array,
     queue: Array,
 ) -> None:
-    dim = table.shape[1]
+    dim = matrix.shape[1]
     start = bounds[column]
     stop = bounds[column + 1]
     sign = -1.0 if column == 2 else 1.0
@@ -131,7 +131,7 @@ def _push_column(
         ahead = ids[queue[min(turn + 4, queued - 1), 0], column]
         row = queue[turn, 0]
         prefetch_row(gradient, ahead)
-        prefetch_row(table, ahead)
+        prefetch_row(matrix, ahead)
         item = ids[row, column]
         if not touched[item]:  # A write would take the line from the other thread.
             touched[item] = True
@@ -139,7 +139,7 @@ def _push_column(
             at = strip * WIDE
             total = _signed_total(full_wide(0), signs[row, strip], weights[row], 0, start - 2)
             total = _signed_total(total, signs[row, strip], weights[row], stop - 2, weights.shape[1])
-            change = sign * total + 2 * square_weights[row, column] * load_wide(table, item, at, dim - at)
+            change = sign * total + 2 * square_weights[row, column] * load_wide(matrix, item, at, dim - at)
             add_wide(gradient, item, at, change)
     queued = 0
     for row in range(len(ids)):
@@ -164,7 +164,7 @@ def _push_column(
 def _push(
     parts: int,
     column: int,
-    table: Array,
+    matrix: Array,
     ids: Array,
     bounds: Array,
     signs: Array,
@@ -176,7 +176,7 @@ def _push(
     for part in prange(parts):
         queue = np.empty((ids.size, 2), dtype=np.int32)
         _push_column(
-            np.int64(part), parts, column, table, ids, bounds, signs, weights, square_weights, gradient, touched, queue
+            np.int64(part), parts, column, matrix, ids, bounds, signs, weights, square_weights, gradient, touched, queue
         )
 
 
@@ -193,25 +193,25 @@ class _Translations(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, to_sums: Tensor, to_squares: Tensor) -> tuple[Tensor | None, ...]:
-        *tables, ids, signs = ctx.saved_tensors
-        targets = list(map(gradient_target, tables))
+        *matrices, ids, signs = ctx.saved_tensors
+        targets = list(map(gradient_target, matrices))
         weights = (to_sums.contiguous(), to_squares.contiguous())
         for column, kind in enumerate((0, 1, 0)):
-            _push(column, tables[kind], ids, ctx.bounds, signs, *weights, targets[kind].values, targets[kind].touched)
+            _push(column, matrices[kind], ids, ctx.bounds, signs, *weights, targets[kind].values, targets[kind].touched)
         return targets[0].for_autograd, targets[1].for_autograd, None, None
 
 
 def compare_translations(
     comparison: Comparison, entities: Tensor, relations: Tensor, triples: Tensor, variants: list[Tensor]
 ) -> tuple[Tensor, Tensor]:
-    """Score ``(b, 3)`` triples by the L1 distance, and then their variants: ``(b, 1 + k)``. The tables are native.
+    """Score ``(b, 3)`` triples by the L1 distance, and then their variants: ``(b, 1 + k)``. The matrices are native.
 
     :param variants: ``(b, k_i)`` other heads, other relations and other tails.
     :returns: also the ``(b, 3)`` squared lengths of the triples' vectors, which cost nothing more.
     """
-    for column, table in enumerate((entities, relations, entities)):
-        check_rows(triples[:, column], len(table))
-        check_rows(variants[column], len(table))
+    for column, matrix in enumerate((entities, relations, entities)):
+        check_rows(triples[:, column], len(matrix))
+        check_rows(variants[column], len(matrix))
     bounds = np.cumsum([3, *(variant.shape[1] for variant in variants)])
     sums, squares = _Translations.apply(entities, relations, torch.cat([triples, *variants], dim=1), bounds)
     return comparison.finish(sums), squares

@@ -12,8 +12,8 @@ from ..kernels.pairwise import compare_lists
 from ..kernels.segments import SameLists, Segments
 from ..kernels.softmax import ragged_logsumexp
 from .interactions import KGEEAVInteraction, KREARInteraction
+from .matrices import EmbeddingMatrix, identity, near_zero
 from .penalties import ball_excess
-from .tables import Table, identity, near_zero
 
 #: KGE-EAV's ε: the cosine between e′ and the normal that goes unpunished.
 _TOLERANCE = 0.1
@@ -45,16 +45,16 @@ class AttributeSpace(nn.Module):
         self.constraint_weight = constraint_weight
         #: The entity id of each row of ``values``, and the row of each pair.
         self.value_ids, self.value_of_pair = schema.domains.items.unique(return_inverse=True)
-        self.values = Table(max(1, len(self.value_ids)), shape=value_dim, initializer=near_zero)
-        self.matrices = Table(schema.num_attributes, shape=(embedding_dim, value_dim), initializer=identity)
-        self.offsets = Table(schema.num_attributes, shape=value_dim, initializer=torch.zeros_like)
+        self.values = EmbeddingMatrix(max(1, len(self.value_ids)), shape=value_dim, initializer=near_zero)
+        self.matrices = EmbeddingMatrix(schema.num_attributes, shape=(embedding_dim, value_dim), initializer=identity)
+        self.offsets = EmbeddingMatrix(schema.num_attributes, shape=value_dim, initializer=torch.zeros_like)
         self.normals = None
         if isinstance(interaction, KGEEAVInteraction):
-            self.normals = Table(schema.num_entities, shape=value_dim, initializer=_unit_vectors)
+            self.normals = EmbeddingMatrix(schema.num_entities, shape=value_dim, initializer=_unit_vectors)
 
-    def queries(self, entity_table: Table, entities: Tensor, attributes: Tensor) -> AttributeQueries:
+    def queries(self, entity_matrix: EmbeddingMatrix, entities: Tensor, attributes: Tensor) -> AttributeQueries:
         """Make the queries of ``(b,)`` entities and attributes."""
-        vectors = entity_table(entities)
+        vectors = entity_matrix(entities)
         head = vectors if self.normals is None else (vectors, self.normals(entities))
         relation = (self.matrices.look_up(attributes), self.offsets(attributes))
         return AttributeQueries(vectors, *self.interaction.query(head, relation))
@@ -64,12 +64,12 @@ class AttributeSpace(nn.Module):
         values = pairs.through(self.value_of_pair)
         return compare_lists(self.interaction.comparison, queries.images, self.values.weight, values, queries.normals)
 
-    def score_holders(self, entity_table: Table, attribute: int, pairs: Tensor) -> Tensor:
+    def score_holders(self, entity_matrix: EmbeddingMatrix, attribute: int, pairs: Tensor) -> Tensor:
         """Score all entities as holders of ``(k,)`` pairs of one attribute: ``(k, entities)``."""
-        blocks = torch.arange(entity_table.max_id).split(_ENTITIES_AT_ONCE)
-        scores = entity_table.weight.new_empty(len(pairs), entity_table.max_id)
+        blocks = torch.arange(entity_matrix.max_id).split(_ENTITIES_AT_ONCE)
+        scores = entity_matrix.weight.new_empty(len(pairs), entity_matrix.max_id)
         for entities, out in zip(blocks, scores.split(_ENTITIES_AT_ONCE, dim=1), strict=True):
-            queries = self.queries(entity_table, entities, torch.full_like(entities, attribute))
+            queries = self.queries(entity_matrix, entities, torch.full_like(entities, attribute))
             out.copy_(self.score(queries, SameLists.of(pairs, len(entities))).view(len(entities), -1).T)
         return scores
 

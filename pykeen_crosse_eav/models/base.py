@@ -23,9 +23,9 @@ from ..memory import require_memory
 from .aids import Aids, is_unnamed_loss
 from .interactions import LinkInteraction
 from .links import LinkBatch, LinkSpace
+from .matrices import EmbeddingMatrix
 from .side_losses import Ledger, ScoredRows
 from .spectral import spectral_vectors
-from .tables import Table
 
 logger = logging.getLogger(__name__)
 
@@ -166,14 +166,14 @@ class QueryModel(SchemaModel, ERModel):
         super().__init__(
             triples_factory=triples_factory,
             interaction=interaction,
-            entity_representations=Table,
+            entity_representations=EmbeddingMatrix,
             entity_representations_kwargs={
                 "shape": embedding_dim,
                 "initializer": entity_initializer or interaction.entity_initializer,
                 "initializer_kwargs": entity_initializer_kwargs,
                 **shared,
             },
-            relation_representations=[Table] * len(interaction.relation_shape),
+            relation_representations=[EmbeddingMatrix] * len(interaction.relation_shape),
             relation_representations_kwargs=[
                 {"shape": (embedding_dim,) * len(shape), "initializer": initializer, **shared}
                 for shape, initializer in relations
@@ -216,7 +216,7 @@ class QueryModel(SchemaModel, ERModel):
     def vector_weights(self) -> list[Tensor]:
         """Return the weights whose steps the aids lengthen. Matrices learn fast enough as it is."""
         space = self.link_space()
-        return [table.weight for table in (space.entities, *space.relations) if len(table.shape) == 1]
+        return [matrix.weight for matrix in (space.entities, *space.relations) if len(matrix.shape) == 1]
 
     def post_forward_pass(self) -> None:
         super().post_forward_pass()
@@ -267,7 +267,7 @@ class QueryModel(SchemaModel, ERModel):
         return ", ".join(f"{name}={value}" for name, value in sorted(settings.items()))
 
     def link_space(self, warm_start: bool = False) -> LinkSpace:
-        """Return the link score with its tables, or for a warm start the simpler one that it starts as."""
+        """Return the link score with its matrices, or for a warm start the simpler one that it starts as."""
         interaction = self.interaction
         if warm_start and interaction.starts_as is not None:
             interaction = interaction.starts_as(interaction.comparison)

@@ -12,7 +12,7 @@ from ..kernels.device import upload
 from ..kernels.known import Known
 from ..kernels.ragged import compare_ragged, weighted_sums
 from ..kernels.segments import Segments, blocks_of
-from .tables import Table
+from .matrices import EmbeddingMatrix
 
 #: Candidates meet an entity's known values in blocks of about this many meetings.
 _BLOCK = 2**21
@@ -32,7 +32,7 @@ class AttributeCorrelations(nn.Module):
     def __init__(self, graph: Graph, dim: int) -> None:
         super().__init__()
         self.graph = graph
-        self.vectors = Table(graph.schema.num_attributes, shape=dim, initializer=_equal_vectors)
+        self.vectors = EmbeddingMatrix(graph.schema.num_attributes, shape=dim, initializer=_equal_vectors)
         self.held = graph.held
         #: For each pair, the pairs that share an entity with it, and in how many entities.
         self.companions, self.together = as_segments(graph.together)

@@ -20,8 +20,8 @@ from .base import TOO_LARGE, QueryModel
 from .correlations import AttributeCorrelations, RelationCorrelations
 from .holders import HolderScores
 from .interactions import KGEEAVInteraction, KREARInteraction, distance, link_resolver
+from .matrices import initialised
 from .side_losses import ScoredRows
-from .tables import initialised
 
 #: The trainable score of a value outside its attribute's domain. Losses over all entities need it finite.
 _FLOOR = -1e3

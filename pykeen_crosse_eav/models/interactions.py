@@ -14,7 +14,7 @@ from ..errors import require, require_counts, require_numbers
 from ..kernels.comparison import Comparison, onto_hyperplane
 from ..kernels.dropout import dropout
 from ..kernels.grouped import project
-from .tables import Initializer, identity, near_zero, partly_mirrored, wide_uniform
+from .matrices import Initializer, identity, near_zero, partly_mirrored, wide_uniform
 
 #: One representation, or a tuple with one for each entry of ``relation_shape``.
 Relation = Any

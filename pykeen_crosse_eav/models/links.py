@@ -15,8 +15,8 @@ from ..kernels.ragged import compare_aligned, compare_ragged, gather_rows
 from ..kernels.segments import Segments
 from ..kernels.translations import compare_translations
 from .interactions import LinkInteraction, TransELink
+from .matrices import EmbeddingMatrix
 from .penalties import ball_excess, ball_excess_of_rows, n3_penalty
-from .tables import Table
 
 #: PyKEEN's names for the three columns.
 TARGETS: Any = ("head", "relation", "tail")
@@ -30,23 +30,23 @@ def with_truths(rows: Tensor, others: Tensor) -> Tensor:
 
 
 class LinkSpace(NamedTuple):
-    """An interaction with the tables that it reads, and the weights of their penalties."""
+    """An interaction with the matrices that it reads, and the weights of their penalties."""
 
     interaction: LinkInteraction
-    entities: Table
-    relations: Sequence[Table]
+    entities: EmbeddingMatrix
+    relations: Sequence[EmbeddingMatrix]
     constraint_weight: float
     cubic_weight: float
 
-    def table(self, column: int) -> Table:
-        """Return the table that a direct query for this column is compared with."""
+    def matrix(self, column: int) -> EmbeddingMatrix:
+        """Return the matrix that a direct query for this column is compared with."""
         return self.relations[0] if column == RELATION else self.entities
 
     def look_up(self, column: int, ids: Tensor) -> Any:
         """Return what the interaction takes for these ids of a column."""
         if column != RELATION:
             return self.entities(ids)
-        parts = tuple(table.look_up(ids) for table in self.relations)
+        parts = tuple(matrix.look_up(ids) for matrix in self.relations)
         return parts if len(parts) > 1 else parts[0]
 
 
@@ -104,7 +104,7 @@ class LinkBatch:
         """Score each row with its own ``(b, k)`` candidates in a column: ``(b, k)``."""
         if (query := self.direct_query(column)) is not None:
             lists = Segments.from_matrix(ids)
-            return compare_ragged(self.comparison, query, self.space.table(column).weight, lists).view(ids.shape)
+            return compare_ragged(self.comparison, query, self.space.matrix(column).weight, lists).view(ids.shape)
         candidates = self.space.look_up(column, ids)
         if column != RELATION:
             return compare_aligned(
@@ -117,11 +117,11 @@ class LinkBatch:
 
     def score_variants(self, variants: Mapping[int, Tensor]) -> Tensor:
         """Score the rows, and then their own candidates for some columns, in order of column: ``(b, 1 + k)``."""
-        tables = self.space.entities.weight, self.space.relations[0].weight
+        matrices = self.space.entities.weight, self.space.relations[0].weight
         is_plain = type(self.interaction) is TransELink and self.space.entities.regularizer is None
-        if is_plain and self.comparison.measure == "l1" and is_native(*tables):
+        if is_plain and self.comparison.measure == "l1" and is_native(*matrices):
             ordered = [variants.get(column, self.rows[:, :0]) for column in range(3)]
-            scores, self._squared_lengths = compare_translations(self.comparison, *tables, self.rows, ordered)
+            scores, self._squared_lengths = compare_translations(self.comparison, *matrices, self.rows, ordered)
             return scores
         if list(variants) == [TAIL] and not self.interaction.maps_candidates:  # The true tail is one more candidate.
             return self.score_own(TAIL, with_truths(self.rows, variants[TAIL]))
@@ -130,14 +130,14 @@ class LinkBatch:
 
     def score_shared(self, column: int, ids: Tensor | None = None) -> Tensor:
         """Score every row with the same ``(k,)`` candidates in a column, or with all: ``(b, k)``."""
-        table = self.space.table(column)
+        matrix = self.space.matrix(column)
         if (query := self.direct_query(column)) is not None:
-            return compare_pairwise(self.comparison, query, table(ids))
+            return compare_pairwise(self.comparison, query, matrix(ids))
         if column == RELATION:
-            ids = torch.arange(table.max_id) if ids is None else ids
+            ids = torch.arange(matrix.max_id) if ids is None else ids
             # A list of small results would pin the heap between the blocks, and their memory would not be reused.
-            scores = table.weight.new_empty(len(self.rows), len(ids))
-            step = max(1, _BLOCK // max(1, len(ids) * table.shape[0]))
+            scores = matrix.weight.new_empty(len(self.rows), len(ids))
+            step = max(1, _BLOCK // max(1, len(ids) * matrix.shape[0]))
             for start in range(0, len(scores), step):
                 rows = self.rows[start : start + step]
                 scores[start : start + step] = LinkBatch(self.space, rows).score_own(column, ids.expand(len(rows), -1))
@@ -145,7 +145,7 @@ class LinkBatch:
         # The candidates look different to each relation, so rows are grouped by relation.
         relations, order = self.rows[:, RELATION].sort(stable=True)
         distinct, sizes = relations.unique_consecutive(return_counts=True)
-        entities = table(ids)
+        entities = matrix(ids)
         anchors = self._anchor(column)
         is_sorted = torch.equal(relations, self.rows[:, RELATION])
         anchors = anchors if is_sorted else gather_rows(anchors, order)

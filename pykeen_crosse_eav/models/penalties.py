@@ -19,10 +19,10 @@ def ball_excess(vectors: Tensor) -> Tensor:
     return (torch.linalg.vecdot(vectors, vectors) - 1).relu().sum()
 
 
-def ball_excess_of_rows(table: Tensor, ids: Tensor) -> Tensor:
-    """Return ``ball_excess(table[ids])`` without copying the rows: a norm is a distance from zero."""
+def ball_excess_of_rows(matrix: Tensor, ids: Tensor) -> Tensor:
+    """Return ``ball_excess(matrix[ids])`` without copying the rows: a norm is a distance from zero."""
     lists = Segments(ids.reshape(-1).contiguous(), torch.arange(_LISTS + 1) * ids.numel() // _LISTS)
-    return compare_ragged(_SQUARE_LESS_ONE, table.new_zeros(_LISTS, table.shape[1]), table, lists).relu().sum()
+    return compare_ragged(_SQUARE_LESS_ONE, matrix.new_zeros(_LISTS, matrix.shape[1]), matrix, lists).relu().sum()
 
 
 class _N3(torch.autograd.Function):

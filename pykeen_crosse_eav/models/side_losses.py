@@ -57,7 +57,7 @@ class Ledger:
         return scored if any(len(rows) for rows, _ in scored) else []
 
     def begin_backward(self, parameters: Iterable[Tensor]) -> None:
-        """Let the kernels add into each table's one gradient, if this loop has shown that it calls the method below."""
+        """Let the kernels add into each matrix's one gradient, once this loop has called the method below."""
         self._backward.close()
         if self._loop_reports_back:
             self._backward.enter_context(gradients_in_place(parameters))

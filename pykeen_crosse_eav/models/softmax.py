@@ -81,7 +81,7 @@ class LinkSoftmax:
         """Return the ``(b,)`` log-sums over the shared negatives, with the gradient of a few."""
         assert self.num_learned
         with torch.no_grad():
-            scores = compare_pairwise(links.comparison, query, links.space.table(column)(ids))
+            scores = compare_pairwise(links.comparison, query, links.space.matrix(column)(ids))
             scores += upload(negatives.corrections, scores.device)
             peaks = negatives.known.mask_(scores, negatives.columns).amax(dim=1, keepdim=True).clamp_min_(NO_SCORE)
             ends = scores.sub_(peaks).clamp_min_(_LEAST_LOG_SHARE).exp_().cumsum_(dim=1)
@@ -112,5 +112,5 @@ class LinkSoftmax:
             return masked_logsumexp(links.score_shared(column, ids), bases, negatives)
         if self.num_learned and links.comparison.measure == "l1" and len(ids) > 2 * self.num_learned:
             return torch.logaddexp(bases, self._sampled_log_mass(links, column, query, ids, negatives))
-        candidates = links.space.table(column)(ids)
+        candidates = links.space.matrix(column)(ids)
         return shared_logsumexp(links.comparison, query, candidates, bases, negatives, self.bfloat16)

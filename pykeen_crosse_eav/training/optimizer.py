@@ -16,7 +16,7 @@ class _LazyOptimizer(torch.optim.Optimizer, ABC):
     """Updates the rows that hold a gradient, and clears that."""
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        """Clear the gradients. Tables keep their buffers, which a step has cleared already."""
+        """Clear the gradients. Embedding matrices keep their buffers, which a step has cleared already."""
         for group in self.param_groups:
             for parameter in group["params"]:
                 touched = touched_rows(parameter)

@@ -1,4 +1,4 @@
-"""Embedding tables that the kernels can read and train row by row."""
+"""Embedding matrices that the kernels can read and train row by row."""
 
 from collections.abc import Callable
 from typing import Any
@@ -39,7 +39,7 @@ def wide_uniform(weights: Tensor) -> Tensor:
     return torch.empty_like(weights).uniform_(-bound, bound)
 
 
-class Table(Embedding):
+class EmbeddingMatrix(Embedding):
     """An embedding whose gradient is written only to the rows that were read."""
 
     def __init__(self, *args: Any, unique: bool = False, **kwargs: Any) -> None:
@@ -73,8 +73,8 @@ class Table(Embedding):
 
 
 def initialised[Part: nn.Module](part: Part) -> Part:
-    """Start the tables of a part that joins a model late. PyKEEN has started the others already."""
-    for table in part.modules():
-        if isinstance(table, Table):
-            table.reset_parameters()
+    """Start the matrices of a part that joins a model late. PyKEEN has started the others already."""
+    for matrix in part.modules():
+        if isinstance(matrix, EmbeddingMatrix):
+            matrix.reset_parameters()
     return part
