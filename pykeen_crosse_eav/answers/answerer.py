@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..graph.guests import edges_of
 from ..graph.queries import HEAD, RELATION, TAIL
+from ..kernels.passes import filled, top
 from ..ranking.calibration import Calibration
 from ..ranking.sample import HeldOut
 from ..ranking.scoring import Scored, Scorer
@@ -133,7 +134,7 @@ class Answerer:
         if choice.among is not None:
             barred = barred | ~torch.isin(scored.candidates, choice.among)
         count = min(choice.k, len(scored.candidates))
-        scores, places = scored.scores.masked_fill(barred, -torch.inf).topk(count, dim=1)
+        scores, places = top(filled(scored.scores, barred, -torch.inf), count)
         probabilities = self.calibration.curve(scored).probabilities(scored, places, choice.may_be_complete)
         is_chosen = (scores > -torch.inf) & (probabilities >= choice.min_probability)
         rows = is_chosen.nonzero()[:, 0]

@@ -14,6 +14,7 @@ from ..graph.graph import Graph, incidence
 from ..graph.guests import GuestGraph
 from ..graph.origins import Origins, places_among
 from ..graph.queries import LINK_TASK, RELATION, TAIL, VALUE_TASK, Queries, fold_of
+from ..kernels.passes import zeros
 from .descriptions import host_of
 from .source import Features, Source
 
@@ -139,7 +140,7 @@ class Classifiers(Source, ABC):
 
     def survey(self, queries: Queries) -> Features:
         """Each feature is 0 for the tail that it rates lowest, and for a candidate that is none of the tails."""
-        features = {name: torch.zeros(queries.known.shape) for name in self.linear}
+        features = {name: zeros(*queries.known.shape) for name in self.linear}
         if queries.column != TAIL:
             return features
         folds = fold_of(queries.anchors, _FOLDS) if queries.hides else torch.full((len(queries),), _ALL)

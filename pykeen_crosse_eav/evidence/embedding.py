@@ -10,6 +10,7 @@ from torch import Tensor
 from ..errors import NaNScoreError
 from ..graph.queries import LINK_TASK, RELATION_TASK, TASKS, VALUE_TASK, Queries
 from ..graph.routes import Edge
+from ..kernels.passes import filled
 from ..models.links import TARGETS
 from ..models.similarity import Embeddings, numbers_per_score
 from .cases import Case, Ground, Telling
@@ -44,7 +45,7 @@ def score_candidates(model: Model, queries: Queries) -> Tensor:
 def standing(scores: Tensor, queries: Queries, shortlist: Tensor) -> Features:
     """Tell how the shortlist stands among the unknown candidates: by its share of their softmax, and by its rank."""
     lowest = torch.finfo(scores.dtype).min
-    unknown = scores.masked_fill(queries.known, lowest)
+    unknown = filled(scores, queries.known, lowest)
     listed = scores.gather(1, shortlist.clamp_min(0))
     competing = unknown.gather(1, shortlist.clamp_min(0)).masked_fill_(shortlist < 0, lowest)
     ahead = torch.searchsorted(competing.neg_().sort(dim=1).values, -listed)

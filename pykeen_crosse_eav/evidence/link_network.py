@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from ..graph.graph import Graph
 from ..graph.queries import LINK_TASK, Queries
+from ..kernels.passes import zeros
 from ..kernels.segments import Segments
 from ..kernels.subgraphs import Subgraphs, extract_subgraphs, pass_messages
 from ..kernels.tokens import Asked
@@ -161,7 +162,7 @@ class LinkNetwork(Network):
         return (nn.functional.pad(logits, (0, 1)).logsumexp(dim=2) - truths).sum()
 
     def survey(self, queries: Queries) -> Features:
-        scores = torch.zeros(len(queries), len(queries.candidates))
+        scores = zeros(*queries.known.shape)
         max_nodes = min(_NODES_IN_ANSWERS, len(self.graph.paths.degrees) + 1)
         for rows in torch.arange(len(queries)).split(_BATCH):
             asked = Asked(queries.anchors[rows], queries.labels[rows], queries.hidden_nodes[rows])

@@ -5,7 +5,9 @@ import functools
 import torch
 from torch import Tensor
 
+from ..graph.origins import places_among
 from ..graph.queries import HEAD, LINK_TASK, RELATION, TAIL, Queries
+from ..kernels.passes import zeros
 from .cases import Case, Ground, Telling
 from .grounds import percent
 from .source import Features, Linear, Source
@@ -26,8 +28,11 @@ class Loops(Source):
         return ((count(loops[:, RELATION]) + 1) / (count(links[:, RELATION]) + 1)).log()
 
     def survey(self, queries: Queries) -> Features:
-        shares = self._log_shares[queries.triples[:, RELATION]]
-        return {"share": shares.unsqueeze(1) * (queries.candidates == queries.anchors.unsqueeze(1))}
+        places = places_among(queries.candidates, queries.anchors)
+        rows = (places >= 0).nonzero()[:, 0]
+        shares = zeros(*queries.known.shape)
+        shares[rows, places[rows]] = self._log_shares[queries.triples[rows, RELATION]]
+        return {"share": shares}
 
     def grounds(self, case: Case) -> list[Ground]:
         start, label, end = case.edge

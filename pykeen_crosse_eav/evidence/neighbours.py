@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..graph.holders import are_in
 from ..graph.queries import LINK_TASK, VALUE_TASK, Queries
+from ..kernels.passes import log_scaled_
 from ..kernels.tokens import Asked, vote_of_nearest
 from .cases import Case, Ground, Telling
 from .grounds import NAMED, likeness
@@ -40,7 +41,7 @@ class Neighbours(Source):
         asked = Asked(queries.anchors, queries.labels, queries.hidden_nodes)
         budget = _BUDGETS[queries.task]
         votes = vote_of_nearest(paths.fans, paths.tokens, *self._weights, asked, queries.nodes, _VOTERS, budget)
-        return {"vote": votes.div_(_UNIT).log1p_()}
+        return {"vote": log_scaled_(votes, _UNIT)}
 
     def _likes(self, case: Case) -> list[int]:
         """Return those with the answer that are most like the entity, by its rarest tokens."""

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..graph.paths import SMOOTHING
 from ..graph.queries import HEAD, LINK_TASK, RELATION_TASK, TAIL, TASKS, Queries
+from ..kernels.passes import log_scaled_
 from ..kernels.paths import follow_rules
 from ..kernels.segments import Segments
 from .cases import Case, Ground
@@ -56,7 +57,8 @@ class Paths(Source):
     def survey(self, queries: Queries) -> Features:
         squares = self._between(queries) if queries.task == RELATION_TASK else self._from_anchors(queries)
         unit = _LINK_UNIT if queries.task == LINK_TASK else _VALUE_UNIT
-        return {"confidence": squares.sqrt_().div_(unit).log1p_()}
+        np.sqrt(squares.numpy(), out=squares.numpy())  # Torch takes eight times as long for a zero.
+        return {"confidence": log_scaled_(squares, unit)}
 
     def _from_anchors(self, queries: Queries) -> Tensor:
         paths = self.graph.paths

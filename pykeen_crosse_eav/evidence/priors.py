@@ -3,11 +3,13 @@
 import functools
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..graph.queries import HEAD, RELATION_TASK, TAIL, TASKS, Queries
 from ..io.account import counted
+from ..kernels.passes import log_scaled_
 from .cases import Case, Ground, Telling
 from .grounds import NAMED, usual_ground
 from .source import Features, Linear, Source, kept_by_label
@@ -25,6 +27,20 @@ def tell_ends(case: Case) -> Telling:
     return Telling("usual", "how usual it is", text, onward[:NAMED] + inward[:NAMED])
 
 
+def _are_zero(counts: Tensor) -> Tensor:
+    return torch.from_numpy((counts.numpy() == 0).astype(np.float32))
+
+
+def _of_counts(counts: Tensor) -> Features:
+    """Describe how often candidates answer a relation. The counts are overwritten."""
+    unused = _are_zero(counts)
+    return {"count": log_scaled_(counts), "unused": unused}
+
+
+def _of_degrees(degrees: Tensor) -> Features:
+    return {"degree": degrees.log1p(), "isolated": _are_zero(degrees)}
+
+
 class Priors(Source):
     """Counts a candidate's facts: all of them, and those in which it answers this relation.
 
@@ -40,19 +56,29 @@ class Priors(Source):
         if queries.task == RELATION_TASK:
             return self._of_relations(queries)
         labels, rows = queries.labels.unique(return_inverse=True)
-        counts = torch.stack([self._answer_counts(label) for label in labels.tolist()])
-        degrees = self.graph.paths.degrees.index_select(0, queries.nodes).unsqueeze(0)
+        counts = torch.from_numpy(np.stack([self._answer_counts(label) for label in labels.tolist()]))
         if queries.hides:
-            own = (queries.nodes == queries.hidden_nodes.unsqueeze(1)).long()
-            counts = (counts[rows] - own).clamp_min(0)
-            degrees = (degrees - own).clamp_min(0)
-            rows = torch.arange(len(queries))
-        return {
-            "count": counts.log1p().index_select(0, rows),
-            "unused": (counts == 0).float().index_select(0, rows),
-            "degree": degrees.log1p().expand(len(queries), -1),
-            "isolated": (degrees == 0).float().expand(len(queries), -1),
-        }
+            own = (queries.nodes == queries.hidden_nodes.unsqueeze(1)).float()
+            degrees = self.graph.paths.degrees[queries.nodes]
+            return _of_counts((counts[rows] - own).clamp_min(0)) | _of_degrees((degrees - own).clamp_min(0))
+        features = _of_counts(counts)
+        if len(labels) > 1:
+            features = {name: feature.index_select(0, rows) for name, feature in features.items()}
+        features |= self._degree_features(int(queries.attributes[0]))
+        return {name: feature.expand(len(queries), -1) for name, feature in features.items()}
+
+    def _nodes(self, attribute: int) -> Tensor:
+        """Return the nodes of an attribute's values, or for -1 those of the entities that can answer a link."""
+        schema = self.graph.schema
+        if attribute < 0:
+            return schema.link_entities
+        return self.graph.tail_nodes(schema.attribute_relations[attribute], schema.domain(attribute))
+
+    @functools.cached_property
+    def _degree_features(self) -> Callable[[int], Features]:
+        """Gives the features of the degrees of :meth:`_nodes`."""
+        degrees = self.graph.paths.degrees
+        return functools.cache(lambda attribute: _of_degrees(degrees[self._nodes(attribute)].float()))
 
     @functools.cached_property
     def _answer_counts(self) -> Callable[[int], Tensor]:
@@ -61,10 +87,10 @@ class Priors(Source):
 
         def counts(label: int) -> Tensor:
             attribute = int(schema.attribute_of[label // 2])
-            if attribute < 0:
-                return self.graph.paths.sizes_of(label ^ 1).index_select(0, schema.link_entities)
-            nodes = self.graph.tail_nodes(torch.tensor(label // 2), schema.domain(attribute))
-            return self._count(nodes, torch.tensor(label ^ 1)).float()
+            if attribute >= 0:
+                return self._count(self._nodes(attribute), torch.tensor(label ^ 1)).float()
+            sizes = self.graph.paths.sizes_of(label ^ 1)
+            return sizes if len(sizes) == len(schema.link_entities) else sizes.index_select(0, schema.link_entities)
 
         return kept_by_label(counts, schema.num_entities)
 

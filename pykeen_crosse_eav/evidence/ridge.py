@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..graph.graph import incidence
 from ..graph.queries import LINK_TASK, Queries
+from ..kernels.passes import zeros
 from ..kernels.segments import Segments
 from .cases import Case, Ground
 from .grounds import counted_effects, rule_grounds
@@ -114,7 +115,7 @@ class Ridge(Source):
         return self._fits.get(label)
 
     def survey(self, queries: Queries) -> Features:
-        features = {name: torch.zeros(queries.known.shape) for name in self.linear}
+        features = {name: zeros(*queries.known.shape) for name in self.linear}
         if queries.hides or self.graph.has_guests:
             return features
 

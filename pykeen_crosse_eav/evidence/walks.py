@@ -1,8 +1,10 @@
 """How near a candidate lies, by random walks over facts of any kind."""
 
+import torch
 from torch import Tensor
 
 from ..graph.queries import LINK_TASK, Queries
+from ..kernels.passes import log_scaled_
 from ..kernels.tokens import Asked
 from ..kernels.walks import walk_chances
 from .cases import Case, Ground
@@ -24,7 +26,8 @@ class Walks(Source):
     def survey(self, queries: Queries) -> Features:
         asked = Asked(queries.anchors, queries.labels, queries.hidden_nodes)
         chances = walk_chances(self.graph.paths.neighbours, asked, queries.nodes, _LONGEST, _BUDGET)
-        return {"any": chances.sum(dim=0).mul_(_BUDGET).log1p_(), "_steps": chances}
+        totals = torch.from_numpy(chances.numpy().sum(axis=0))
+        return {"any": log_scaled_(totals, 1 / _BUDGET), "_steps": chances}
 
     def inspect(self, queries: Queries, shortlist: Tensor, surveyed: Features) -> Features:
         places = shortlist.clamp_min(0)

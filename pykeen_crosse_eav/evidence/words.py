@@ -8,6 +8,7 @@ import torch
 
 from ..graph.graph import Graph
 from ..graph.queries import LINK_TASK, VALUE_TASK, Queries
+from ..kernels.passes import zeros
 from .cases import Case, Ground
 from .descriptions import host_of
 from .grounds import word_grounds
@@ -68,7 +69,7 @@ class Words(Source):
         return {}
 
     def survey(self, queries: Queries) -> Features:
-        votes = torch.zeros(queries.known.shape)
+        votes = zeros(*queries.known.shape)
         for label in queries.labels.unique().tolist():
             if label not in self._answers_by_label:
                 self._answers_by_label[label] = self._answers(label, queries.nodes)

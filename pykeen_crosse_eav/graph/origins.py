@@ -26,7 +26,8 @@ class Origins(NamedTuple):
 
 def places_among(former: Tensor, ids: Tensor) -> Tensor:
     """Return the place of each id among some sorted ones, or ``NEW``."""
-    return torch.searchsorted(former, ids).masked_fill_(~torch.isin(ids, former), NEW)
+    places = torch.searchsorted(former, ids)
+    return places.masked_fill_(places == torch.searchsorted(former, ids, right=True), NEW)
 
 
 def carried(weights: Tensor, origins: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..kernels.known import Known, equal_ranges
+from ..kernels.passes import zeros
 from ..kernels.paths import Fans, Neighbours, Paths, count_paths, count_trials, list_paths
 from ..kernels.segments import Segments, blocks_of, offsets_of
 from .index import FactIndex
@@ -95,10 +96,15 @@ class PathIndex:
         """Return the range of fans of ``(b,)`` nodes and labels. It holds one fan or none."""
         return equal_ranges(Segments(self.fans.labels, self.fans.offsets), nodes, labels)
 
+    @functools.cached_property
+    def _narrow_labels(self) -> np.ndarray:
+        """The fans' labels in as few bytes as hold them, which are quicker to search."""
+        return self.fans.labels.numpy().astype(np.min_scalar_type(self.stop))
+
     def sizes_of(self, label: int) -> Tensor:
         """Return each node's number of edges of one label."""
-        fans = torch.from_numpy(np.flatnonzero(self.fans.labels.numpy() == label))
-        sizes = torch.zeros(len(self.fans.offsets) - 1)
+        fans = torch.from_numpy(np.flatnonzero(self._narrow_labels == label))
+        sizes = zeros(len(self.fans.offsets) - 1)
         nodes = torch.searchsorted(self.fans.offsets, fans, right=True) - 1
         sizes[nodes] = (self.fans.starts[fans + 1] - self.fans.starts[fans]).float()
         return sizes

@@ -66,6 +66,8 @@ class Queries:
     @functools.cached_property
     def nodes(self) -> Tensor:
         """The ``(n,)`` nodes of candidate entities or values in the graph's paths."""
+        if self.task == LINK_TASK:
+            return self.candidates
         return self.graph.tail_nodes(self.triples[0, RELATION], self.candidates)
 
     @functools.cached_property
@@ -77,7 +79,7 @@ class Queries:
 
     @functools.cached_property
     def attributes(self) -> Tensor:
-        """The ``(b,)`` attributes of queries for values, which are all one."""
+        """The ``(b,)`` attributes of queries for values, which are all one. A link has -1."""
         return self.graph.schema.attribute_of[self.triples[:, RELATION]]
 
     @functools.cached_property

@@ -11,11 +11,14 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from .known import lower_bound
+from .known import find_sorted, lower_bound
 from .launch import helper, kernel
+from .passes import scratch, zeros
 from .segments import Segments, offsets_of
 
 Array = np.ndarray
+#: To search for one node takes as long as to read so many in order.
+_SEARCH_COST = 128
 
 
 class Neighbours(NamedTuple):
@@ -232,6 +235,19 @@ def count_trials(neighbours: Neighbours, fans: Fans, stop: int, rules: Segments)
 
 
 @helper
+def copy_set(amounts: Array, nodes: Array, wanted: Array, out: Array) -> None:
+    """Turn zeros into ``amounts[wanted]``, where only ``nodes`` have an amount and ``wanted`` is sorted."""
+    if len(nodes) * _SEARCH_COST > len(wanted):
+        for place in range(len(wanted)):
+            out[place] = amounts[wanted[place]]
+        return
+    for node in nodes:
+        place = find_sorted(wanted, 0, len(wanted), node)
+        if place >= 0:
+            out[place] = amounts[node]
+
+
+@helper
 def _add_fan(
     ends: Array, start: int, stop: int, origin: int, weight: float, sums: Array, seen: Array, count: int
 ) -> int:
@@ -294,17 +310,17 @@ def _follow(
     origins: Array,
     asked: Array,
     wanted: Array,
+    all_sums: Array,
     found: Array,
 ) -> None:
     for part in prange(parts):
-        sums = np.zeros(len(offsets), dtype=np.float32)
+        sums = all_sums[part]
         seen = np.empty(len(offsets), dtype=np.int64)
         for row in range(part, len(origins), parts):
             first = rule_offsets[asked[row]]
             last = rule_offsets[asked[row] + 1]
             count = _walk(stop, labels, offsets, ends, starts, patterns, weights, first, last, origins[row], sums, seen)
-            for place in range(len(wanted)):
-                found[row, place] = sums[wanted[place]]
+            copy_set(sums, seen[:count], wanted, found[row])
             for end in seen[:count]:
                 sums[end] = 0
 
@@ -312,7 +328,8 @@ def _follow(
 def follow_rules(
     fans: Fans, stop: int, rules: Segments, weights: Tensor, origins: Tensor, labels: Tensor, wanted: Tensor
 ) -> Tensor:
-    """Sum the positive weights of a label's rules over their paths from ``(b,)`` origins to ``(n,)`` nodes."""
-    found = torch.empty(len(origins), len(wanted))
-    _follow(stop, *fans, *rules, weights, origins.contiguous(), labels.contiguous(), wanted.contiguous(), found)
+    """Sum the positive weights of a label's rules over their paths from ``(b,)`` origins to ``(n,)`` sorted nodes."""
+    found = zeros(len(origins), len(wanted))
+    queries = (origins.contiguous(), labels.contiguous(), wanted.contiguous())
+    _follow(stop, *fans, *rules, weights, *queries, scratch(len(fans.offsets)), found)
     return found

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .known import lower_bound
 from .launch import helper, kernel, share
+from .passes import scratch
 from .paths import Neighbours
 from .shortlist import find_bar
 from .tokens import Asked
@@ -76,6 +77,9 @@ def _extract(
     budget: int,
     neighbours: Neighbours,
     asked: Asked,
+    all_chances: Array,
+    all_totals: Array,
+    all_places: Array,
     nodes: Array,
     nearness: Array,
     edges: Array,
@@ -84,10 +88,9 @@ def _extract(
 ) -> None:
     """The outputs come one by one: in a parallel loop, numba drops what is written to the fields of a tuple."""
     for part in prange(parts):
-        size = len(neighbours.offsets)
-        chances = np.zeros((2, size), dtype=np.float32)
-        totals = np.zeros(size, dtype=np.float32)
-        places = np.zeros(size, dtype=np.int32)  # Each chosen node's place, from 1.
+        chances = all_chances[part]
+        totals = all_totals[part]
+        places = all_places[part]  # Each chosen node's place, from 1.
         fronts = np.empty((2, 2 * budget), dtype=np.int64)
         met = np.empty(2 * _STEPS * budget, dtype=np.int64)
         sums = np.empty(len(met), dtype=np.float32)
@@ -148,7 +151,8 @@ def extract_subgraphs(neighbours: Neighbours, asked: Asked, max_nodes: int, max_
     found = Subgraphs(
         torch.full(shape, -1), torch.zeros(shape), edges, torch.empty(shape[0]).long(), torch.zeros(shape)
     )
-    _extract(budget, neighbours, asked, *found)
+    size = len(neighbours.offsets)
+    _extract(budget, neighbours, asked, scratch(2, size), scratch(size), scratch(size, dtype=np.int32), *found)
     return found
 
 

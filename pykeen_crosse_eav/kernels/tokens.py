@@ -13,7 +13,8 @@ from torch import Tensor
 
 from .known import find_sorted
 from .launch import helper, kernel
-from .paths import Fans
+from .passes import scratch, zeros
+from .paths import Fans, copy_set
 
 Array = np.ndarray
 #: So many of a node's tokens are read, and so many of a query's known answers.
@@ -76,14 +77,23 @@ def _only_end(fans: Fans, node: int, label: int) -> int:
 
 @kernel
 def _rules_of_anchor(
-    parts: int, budget: int, smoothing: float, fans: Fans, tokens: Array, asked: Asked, wanted: Array, summaries: Array
+    parts: int,
+    budget: int,
+    smoothing: float,
+    fans: Fans,
+    tokens: Array,
+    asked: Asked,
+    wanted: Array,
+    all_places: Array,
+    all_asked_of: Array,
+    summaries: Array,
 ) -> None:
     labels, offsets, ends, starts = fans
     for part in prange(parts):
-        places = np.zeros(len(offsets), dtype=np.int32)  # Each wanted node's place, from 1.
+        places = all_places[part]  # Each wanted node's place, from 1.
         hits = np.zeros(wanted.shape[1] + 1, dtype=np.int32)
         # For each holder met, the label + 1 that it was last asked for and its only end. A search misses the cache.
-        asked_of = np.zeros((len(offsets), 2), dtype=np.int32)
+        asked_of = all_asked_of[part]
         for row in range(part, len(wanted), parts):
             anchor = asked.anchors[row]
             label = asked.labels[row]
@@ -134,7 +144,9 @@ def rules_of_anchor(fans: Fans, tokens: Tensor, asked: Asked, wanted: Tensor, sm
     :returns: ``(b, k, NUM_BEST + 1)``: the best confidences, and the sum of ``-log(1 - confidence)`` over all.
     """
     summaries = torch.zeros(*wanted.shape, NUM_BEST + 1)
-    _rules_of_anchor(budget, float(smoothing), fans, tokens, asked, wanted.contiguous(), summaries)
+    places = scratch(len(fans.offsets), dtype=np.int32)
+    asked_of = scratch(len(fans.offsets), 2, dtype=np.int32)
+    _rules_of_anchor(budget, float(smoothing), fans, tokens, asked, wanted.contiguous(), places, asked_of, summaries)
     return summaries
 
 
@@ -148,11 +160,18 @@ def _tally_tokens(fans: Fans, tokens: Array, node: int, sign: int, tally: Array)
 
 @kernel
 def _rules_of_candidates(
-    parts: int, smoothing: float, fans: Fans, tokens: Array, asked: Asked, wanted: Array, summaries: Array
+    parts: int,
+    smoothing: float,
+    fans: Fans,
+    tokens: Array,
+    asked: Asked,
+    wanted: Array,
+    tallies: Array,
+    summaries: Array,
 ) -> None:
     labels, offsets, ends, starts = fans
     for part in prange(parts):
-        tally = np.zeros(len(labels), dtype=np.int16)
+        tally = tallies[part]
         for row in range(part, len(wanted), parts):
             own = find_sorted(labels, offsets[asked.anchors[row]], offsets[asked.anchors[row] + 1], asked.labels[row])
             if own < 0:
@@ -184,7 +203,8 @@ def rules_of_candidates(fans: Fans, tokens: Tensor, asked: Asked, wanted: Tensor
     The trials of a rule are all the token's other holders.
     """
     summaries = torch.zeros(*wanted.shape, NUM_BEST + 1)
-    _rules_of_candidates(float(smoothing), fans, tokens, asked, wanted.contiguous(), summaries)
+    tallies = scratch(len(fans.labels), dtype=np.int16)
+    _rules_of_candidates(float(smoothing), fans, tokens, asked, wanted.contiguous(), tallies, summaries)
     return summaries
 
 
@@ -199,12 +219,14 @@ def _vote(
     lengths: Array,
     asked: Asked,
     nodes: Array,
+    all_sums: Array,
     votes: Array,
 ) -> None:
     labels, offsets, ends, starts = fans
     for part in prange(parts):
-        sums = np.zeros(len(offsets), dtype=np.float32)
+        sums = all_sums[part]
         met = np.empty(budget + MAX_TOKENS + 1, dtype=np.int64)
+        voted = np.empty(voters * budget + 1, dtype=np.int64)
         best = np.empty(voters, dtype=np.float32)
         best_fans = np.empty(voters, dtype=np.int64)
         for row in range(part, len(votes), parts):
@@ -241,29 +263,27 @@ def _vote(
                     best_fans[place] = fan
             chosen = np.count_nonzero(best)
             total = np.sum(best * best)
+            count = 0
             for place in range(chosen):
-                for end in ends[
-                    starts[best_fans[place]] : min(starts[best_fans[place] + 1], starts[best_fans[place]] + budget)
-                ]:
+                start = starts[best_fans[place]]
+                for end in ends[start : min(starts[best_fans[place] + 1], start + budget)]:
+                    voted[count] = end
+                    count += sums[end] == 0
                     sums[end] += best[place] * best[place] / total
-            for place in range(len(nodes)):
-                votes[row, place] = sums[nodes[place]]
-            for place in range(chosen):
-                for end in ends[
-                    starts[best_fans[place]] : min(starts[best_fans[place] + 1], starts[best_fans[place]] + budget)
-                ]:
-                    sums[end] = 0
+            copy_set(sums, voted[:count], nodes, votes[row])
+            for end in voted[:count]:
+                sums[end] = 0
 
 
 def vote_of_nearest(
     fans: Fans, tokens: Tensor, weights: Tensor, lengths: Tensor, asked: Asked, nodes: Tensor, voters: int, budget: int
 ) -> Tensor:
-    """Return the ``(b, n)`` shares that ``(n,)`` nodes get of the votes of those most like each anchor.
+    """Return the ``(b, n)`` shares that ``(n,)`` sorted nodes get of the votes of those most like each anchor.
 
     Each voter has some answer, votes for all that it has, and counts by the square of its cosine with the anchor.
 
     :param weights: each token's squared weight. ``lengths`` has the root of their sum over each node's tokens.
     """
-    votes = torch.empty(len(asked.anchors), len(nodes))
-    _vote(budget, voters, fans, tokens, weights, lengths, asked, nodes.contiguous(), votes)
+    votes = zeros(len(asked.anchors), len(nodes))
+    _vote(budget, voters, fans, tokens, weights, lengths, asked, nodes.contiguous(), scratch(len(fans.offsets)), votes)
     return votes

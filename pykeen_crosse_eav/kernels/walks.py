@@ -1,12 +1,12 @@
 """Random walks from a node, at a bounded cost."""
 
 import numpy as np
-import torch
 from numba import prange
 from torch import Tensor
 
 from .launch import helper, kernel
-from .paths import Neighbours
+from .passes import scratch, zeros
+from .paths import Neighbours, copy_set
 from .tokens import Asked
 
 Array = np.ndarray
@@ -54,9 +54,11 @@ def take_step(
 
 
 @kernel
-def _walk(parts: int, budget: int, neighbours: Neighbours, asked: Asked, wanted: Array, found: Array) -> None:
+def _walk(
+    parts: int, budget: int, neighbours: Neighbours, asked: Asked, wanted: Array, all_chances: Array, found: Array
+) -> None:
     for part in prange(parts):
-        chances = np.zeros((2, len(neighbours.offsets)), dtype=np.float32)
+        chances = all_chances[part]
         nodes = np.empty((2, 2 * budget), dtype=np.int64)
         for row in range(part, len(asked.anchors), parts):
             anchor = asked.anchors[row]
@@ -77,15 +79,15 @@ def _walk(parts: int, budget: int, neighbours: Neighbours, asked: Asked, wanted:
                     nodes[then],
                     chances[then],
                 )
-                for place in range(len(wanted) if step else 0):
-                    found[step - 1, row, place] = chances[then, wanted[place]]
+                if step:
+                    copy_set(chances[then], nodes[then, :count], wanted, found[step - 1, row])
             last = (len(found) + 1) % 2
             for node in nodes[last, :count]:
                 chances[last, node] = 0
 
 
 def walk_chances(neighbours: Neighbours, asked: Asked, nodes: Tensor, longest: int, budget: int) -> Tensor:
-    """Return the chances to be at ``(n,)`` nodes after 2 to ``longest`` steps: ``(longest - 1, b, n)``."""
-    found = torch.empty(longest - 1, len(asked.anchors), len(nodes))
-    _walk(budget, neighbours, asked, nodes.contiguous(), found)
+    """Return the chances to be at ``(n,)`` sorted nodes after 2 to ``longest`` steps: ``(longest - 1, b, n)``."""
+    found = zeros(longest - 1, len(asked.anchors), len(nodes))
+    _walk(budget, neighbours, asked, nodes.contiguous(), scratch(2, len(neighbours.offsets)), found)
     return found

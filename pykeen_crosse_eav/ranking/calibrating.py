@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ..graph.queries import HEAD, LINK_TASK, RELATION, TAIL, VALUE_TASK
+from ..kernels.passes import filled, top
 from .calibration import Calibration, Curve, kind_of, relation_of
 from .precision import Record, record_of
 from .sample import HeldOut, some_of
@@ -154,7 +155,7 @@ def _softmax_curves(trials: Sequence[Trial]) -> dict[str, Curve]:
 
 def _best_examples(scored: Scored, curve: Curve, targets: Tensor, weight: Tensor | float) -> _Examples:
     """Describe each query's best unknown candidates. ``weight`` is that of all queries, or ``(b, 1)`` of each."""
-    scores, places = scored.scores.masked_fill(scored.known, -torch.inf).topk(min(_TOP, len(scored.candidates)), dim=1)
+    scores, places = top(filled(scored.scores, scored.known, -torch.inf), min(_TOP, len(scored.candidates)))
     real = scores > -torch.inf
     weights = (torch.ones(real.shape) * weight)[real]
     return _Examples(curve.features(scored, places)[real], targets.gather(1, places)[real], weights)

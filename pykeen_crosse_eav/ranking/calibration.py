@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..graph.queries import RELATION
+from ..kernels.passes import filled
 from .precision import Record
 from .scoring import Scored
 
@@ -27,9 +28,8 @@ def _features(scored: Scored, sharpness: float, places: Tensor) -> Tensor:
     not compete, except where a query has room for one answer only.
     """
     own = scored.scores.gather(1, places) * sharpness
-    competing = scored.scores * sharpness
-    if not scored.single:
-        competing.masked_fill_(scored.known, -torch.inf)
+    competing = scored.scores.clone() if scored.single else filled(scored.scores, scored.known, -torch.inf)
+    competing *= sharpness
     competes = competing.gather(1, places) > -torch.inf
     # The best two are summed apart: subtracting them from the total would cancel.
     first, first_place = competing.max(dim=1, keepdim=True)

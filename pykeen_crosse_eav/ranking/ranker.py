@@ -12,6 +12,7 @@ from ..evidence.source import Knowledge, Source, Vector
 from ..graph.guests import GuestGraph
 from ..graph.origins import Origins
 from ..graph.queries import RELATION_TASK, VALUE_TASK, Queries
+from ..kernels.passes import filled
 from .combiner import BLIND, FINAL, Combiner
 from .learning import members_blind_to
 from .measuring import Measured, linear_features, measure, measure_everywhere
@@ -153,8 +154,8 @@ class Ranker(nn.Module):
 
 def _log_total(scores: Tensor, queries: Queries) -> Tensor:
     """Return the ``(b, 1)`` log-sums over the unknown candidates. A known answer counts where no other can be true."""
-    competes = ~queries.known
     if queries.task == VALUE_TASK and not queries.graph.schema.multi_valued[queries.attributes[0]]:
         return scores.logsumexp(dim=1, keepdim=True)
-    competes |= ~competes.any(dim=1, keepdim=True)
-    return scores.where(competes, -torch.inf).logsumexp(dim=1, keepdim=True)
+    known = queries.known.numpy()
+    barred = torch.from_numpy(known & ~known.all(axis=1, keepdims=True))
+    return filled(scores, barred, -torch.inf).logsumexp(dim=1, keepdim=True)

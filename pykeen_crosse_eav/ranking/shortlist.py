@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -33,7 +34,7 @@ def make_shortlist(nominations: Sequence[tuple[Tensor, int]], queries: Queries) 
     mark_best(nominations[0][0], known, True, _KNOWN_NOMINEES, chosen)
     if queries.hides:
         chosen |= queries.candidates == queries.triples[:, queries.column, None]
-    rows, places = chosen.nonzero(as_tuple=True)
+    rows, places = map(torch.from_numpy, np.divmod(np.flatnonzero(chosen.numpy()), known.shape[1]))
     lengths = rows.bincount(minlength=len(known))
     is_filled = torch.arange(max(1, int(lengths.max()))) < lengths.unsqueeze(1)
     return torch.full(is_filled.shape, -1).masked_scatter_(is_filled, places)
