@@ -28,6 +28,7 @@ lazy from .predictor import load as load
 lazy from .report import Report as Report
 lazy from .training.loop import EAVTrainingLoop as EAVTrainingLoop
 lazy from .training.optimizer import LazyAdam as LazyAdam
+lazy from .training.optimizer import RowAdagrad as RowAdagrad
 lazy from .training.presets import PRESETS as PRESETS
 lazy from .training.presets import preset as preset
 lazy from .tuning import tune as tune

@@ -8,11 +8,16 @@ from unittest import mock
 
 import speed
 import torch
-from common import Rows, evaluate, load, main, timed
+from common import QUIET, Rows, evaluate, load, main, timed, trained
+from torch import Tensor
 
 import pykeen_crosse_eav as eav
 from pykeen_crosse_eav.fitting import configure
 from pykeen_crosse_eav.kernels import draws, plain
+from pykeen_crosse_eav.kernels.additive import STEPS_PER_KNOT, Columns
+from pykeen_crosse_eav.kernels.passes import filled, top
+from pykeen_crosse_eav.kernels.segments import Segments
+from pykeen_crosse_eav.kernels.softmax import ragged_logsumexp
 from pykeen_crosse_eav.training.presets import merged
 
 #: What takes the place of some functions, by their names.
@@ -31,6 +36,24 @@ def _draw_in_torch(sampler: draws.UnknownSampler, *arguments: Any) -> Any:
     return sampler._draw_in_torch(*arguments)
 
 
+def _mark_best_in_torch(scores: Tensor, flags: Tensor, flag: bool, count: int, chosen: Tensor) -> None:
+    competing = filled(scores, flags != flag, -torch.inf)
+    best = top(competing, min(count + 1, scores.shape[1]))[0]
+    chosen |= competing > best[:, -1:]
+
+
+def _additive_loss_in_torch(slopes: Tensor, heights: Tensor, columns: Columns, queries: Tensor) -> Tensor:
+    lists = Segments.from_ranges(columns.starts[queries], columns.starts[queries + 1] - columns.starts[queries])
+    positions = columns.positions[lists.items]
+    firsts = torch.arange(0, heights.numel(), heights.shape[2]).view(heights.shape[:2])
+    knots = (lists.spread(firsts) + positions // STEPS_PER_KNOT).flatten()
+    below, above = (heights.flatten().index_select(0, knots + step).view(positions.shape) for step in (0, 1))
+    listed = below.lerp(above, positions % STEPS_PER_KNOT / STEPS_PER_KNOT).sum(dim=1) * columns.is_listed[lists.items]
+    linear = torch.linalg.vecdot(lists.spread(slopes), columns.linear[lists.items])
+    scores = columns.offsets[lists.items] + linear + listed
+    return ragged_logsumexp(scores, lists, torch.full((len(queries),), -1e30)) - scores[lists.offsets[:-1]]
+
+
 #: Each kernel, the job that leans on it most, and its fallback.
 CASES: list[tuple[str, str, Swaps]] = [
     ("Translations", "`kgeeav-transe`", _not_native("models.links")),
@@ -42,10 +65,18 @@ CASES: list[tuple[str, str, Swaps]] = [
     ("Shared softmax", "the defaults", _not_native("kernels.softmax")),
     ("All pairs", "ranks", _twins("pairwise", "score")),
     ("Rank counts", "ranks", _not_native("kernels.ranks")),
+    ("Shortlist", "final ranks", {"ranking.shortlist.mark_best": _mark_best_in_torch}),
+    ("The combiner's loss", "a fit", {"ranking.learning.additive_loss": _additive_loss_in_torch}),
 ]
 
 
 def _seconds(job: str) -> float:
+    if job == "a fit":
+        return timed(eav.fit, load("CoDEx-S"), epochs=3, **QUIET)[1]
+    if job == "final ranks":
+        model = trained("FB15k-237").model
+        queries = load("FB15k-237").testing.mapped_triples[:2000]
+        return min(timed(model.predict, queries, "tail")[1] for _ in range(2))
     dataset = load("FB15k-237", create_inverse_triples=True) if job == "`crosse`" else load("FB24k")
     training = dataset.training
     if job == "ranks":
@@ -69,7 +100,7 @@ def _swapped(swaps: Swaps) -> Iterator[None]:
 
 
 def worth() -> Rows:
-    """An epoch, or the ranks of FB24k's test links, with each kernel and without."""
+    """A whole job, with each kernel and without."""
     for name, job, swaps in CASES:
         ours = _seconds(job)
         with _swapped(swaps):

@@ -161,7 +161,7 @@ def _spelt(word: str) -> str:
 
 def _tell_words(case: Case, column: str, places: np.ndarray, effects: np.ndarray) -> Telling | None:
     start, label, end = case.edge
-    (words, counts) = case.words
+    words, counts = case.words
     sign = np.sign(effects[places].sum())
     places = places[(sign * counts.excess[places] > 0) & (sign * effects[places] > 0)]
     # The best of many words passes a test that is meant for one, so the bar rises with their number.

@@ -85,11 +85,15 @@ def unique_key(columns: Mapping[str, Sequence[str]]) -> str | None:
     return min(claims, key=claims.__getitem__, default=None)
 
 
-def linked_key(columns: Mapping[str, Sequence[str]], linked: Collection[str]) -> str | None:
-    """Return the column that meets most of the linked entities, if any meets one."""
-    distinct = {name: set(cells) - {""} for name, cells in columns.items()}
-    unique = [name for name, cells in columns.items() if len(distinct[name]) >= _MOST * len(cells)]
-    candidates = unique or list(columns)[:1]
+def linked_key(
+    columns: Mapping[str, Sequence[str]], linked: Collection[str], barred: Collection[str | None]
+) -> str | None:
+    """Return the column, but for the barred ones, that meets most of the linked entities, if any meets one."""
+    distinct = {name: set(cells) - {""} for name, cells in columns.items() if name not in barred}
+    unique = [name for name in distinct if len(distinct[name]) >= _MOST * len(columns[name])]
+    candidates = unique or [name for name in list(columns)[:1] if name in distinct]
+    if not candidates:
+        return None
     keys = set(map(loose_key, linked))
     num_met = {name: len(keys.intersection(map(loose_key, distinct[name]))) for name in candidates}
 

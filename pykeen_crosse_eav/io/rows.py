@@ -83,11 +83,13 @@ def _read_column(rows: Rows, place: int, relation: str, declaration: Declaration
     rows.values[relation] = spread(cells, codes)
 
 
-def _find_key(table: Table, declaration: Declaration, entities: Collection[str]) -> str | None:
+def _find_key(
+    table: Table, declaration: Declaration, entities: Collection[str], relations: Sequence[str]
+) -> str | None:
     if declaration.key is not None:
         return table.find_column(declaration.key)
     was_keyless = declaration.header is not None or numbered_row(1) in entities
-    return None if was_keyless or not entities else table.find_key(entities)
+    return None if was_keyless or not entities else table.find_key(entities, relations)
 
 
 def _entities_of(keys: Sequence[str | None], declaration: Declaration, entities: Collection[str]) -> list[str | None]:
@@ -116,7 +118,7 @@ def _rows_of_single(
     if declaration.key:
         known.append(declaration.key)
     table = _table_of(sheet, header, declaration.header, known, account)
-    table.key = _find_key(table, declaration, entities)
+    table.key = _find_key(table, declaration, entities, relations)
     return Rows(table, _entities_of(table.keys(), declaration, entities), account)
 
 

@@ -217,10 +217,13 @@ class Table:
         num_ours = sum(1 for cell in cells if ": " in cell and _PROBABILITY.search(cell))
         return bool(cells) and num_ours >= _UNEDITED * len(cells)
 
-    def find_key(self, linked: Collection[str]) -> str | None:
-        """Return the column that names the entities: that which meets most of the linked ones, or else a unique one."""
+    def find_key(self, linked: Collection[str], relations: Collection[str] = ()) -> str | None:
+        """Return the column that names the entities: that which meets most of the linked ones, or else a unique one.
+
+        :param relations: those of a model. Their columns may hold linked entities too, but as the rows' values.
+        """
         columns = {name: self.texts(name) for name in self.columns if not self.is_mark(name)}
-        return linked_key(columns, linked) if linked and columns else unique_key(columns)
+        return linked_key(columns, linked, set(map(self.column_of, relations))) if linked else unique_key(columns)
 
     def choose_key(self, linked: Collection[str]) -> str | None:
         """Do :meth:`find_key`, but refuse a table that meets none of the linked entities."""

@@ -27,7 +27,7 @@ def _drop(parts: int, seed: int, rate: float, inputs: Array, out: Array) -> None
     threshold = np.uint32(rate * (2.0**32 - 1))
     scale = np.float32(1 / (1 - rate))
     for part in prange(parts):
-        (first, last) = share(len(inputs), part, parts)
+        first, last = share(len(inputs), part, parts)
         low = np.uint32(seed)
         high = np.uint32(seed >> 30)
         source = inputs[first:last]

@@ -155,8 +155,8 @@ def _matrix_gradient(
     for part in prange(parts):
         # Threads split the rows of every matrix: one group may hold most of the batch.
         first, last = share(inputs.shape[1], part, parts)
-        (left, flat) = _room_for_run(inputs.shape[1])
-        (right, _) = _room_for_run(upstream.shape[1])
+        left, flat = _room_for_run(inputs.shape[1])
+        right, _ = _room_for_run(upstream.shape[1])
         start = 0
         while start < len(order):
             stop = _run_stop(groups, start, len(order))

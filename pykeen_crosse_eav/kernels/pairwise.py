@@ -56,7 +56,7 @@ def _add_strip(
 @helper
 def _sum_tile(term: int, queries: Array, rows: Four, candidates: Array, columns: Four) -> Tile:
     sums = (full_wide(0), full_wide(0), full_wide(0), full_wide(0))
-    (strips, rest) = divmod(candidates.shape[1], LANES)
+    strips, rest = divmod(candidates.shape[1], LANES)
     for strip in range(strips):
         sums = _add_strip(term, sums, queries, rows, candidates, columns, strip * LANES, LANES)
     if rest:

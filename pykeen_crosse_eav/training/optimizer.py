@@ -80,7 +80,7 @@ class LazyAdam(_LazyOptimizer):
         if not state:
             state.update(step=0, exp_avg=torch.zeros_like(parameter), exp_avg_sq=torch.zeros_like(parameter))
         state["step"] += 1
-        (beta1, beta2) = group["betas"]
+        beta1, beta2 = group["betas"]
         rate = float(group["lr"])
         correction = (1 - beta2 ** state["step"]) ** 0.5
         corrected_rate = rate * correction / (1 - beta1 ** state["step"])
@@ -89,7 +89,16 @@ class LazyAdam(_LazyOptimizer):
 
 
 class RowAdagrad(_LazyOptimizer):
-    """Adagrad with one number of state for each row, as in PyTorch-BigGraph. It serves where Adam's would not fit."""
+    """Adagrad with one number of state for each row, as in PyTorch-BigGraph. It serves where Adam's would not fit.
+
+    :param params: the weights.
+    :param lr: the learning rate.
+    :param eps: is added to the root of a row's summed squares.
+
+    >>> model = eav.KGEEAV(triples_factory=dataset.training, embedding_dim=16)
+    >>> eav.RowAdagrad(model.parameters(), lr=0.2).defaults["lr"]
+    0.2
+    """
 
     hpo_default: ClassVar[Mapping[str, Any]] = {"lr": {"type": float, "low": 0.02, "high": 0.5, "log": True}}
 

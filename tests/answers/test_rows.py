@@ -65,6 +65,13 @@ def test_a_keyless_table_without_a_header(tmp_path):
     assert rows.values == {"column 1": [["green"]], "column 2": [[]]}
 
 
+@pytest.mark.parametrize("columns", [["name", "spouse", "x"], ["spouse", "x", "name"], ["spouse", "x"]])
+def test_a_column_of_links_is_not_the_key_of_new_rows(columns):
+    table = pd.DataFrame({"name": ["new0", "new1"], "spouse": ["p0", "p1"], "x": ["a", "b"]})
+    rows = read_rows(table[columns], Declaration.of_names(["x"]), ["x", "spouse"], entities={"p0", "p1"})
+    assert (rows.keys, rows.values["spouse"]) == ([None, None], [["p0"], ["p1"]])
+
+
 def test_a_model_that_saw_no_table_finds_the_key_among_its_entities():
     table = people_table(x=cycled("a; b", "N/A"))
     rows = read_rows(table.iloc[:2, ::-1], Declaration.of_names(["x"]), ["x"], entities={"p0", "p1"})
