@@ -25,13 +25,10 @@ def _has_room(folder: pathlib.Path) -> bool:
 def _variables_to_set() -> list[str]:
     """Return the variables that name the folders of those libraries which should not use their own."""
     home = pathlib.Path(os.path.expanduser("~"))
-    has_room = _has_room(home)
     # PyKEEN has pystow make data folders when it is imported, and no command keeps anything there.
     variables = {"pystow": "PYSTOW_HOME"}
-    if not (has_room and any((home / cache).is_dir() for cache in _FONT_CACHES)):
+    if not (_has_room(home) and any((home / cache).is_dir() for cache in _FONT_CACHES)):
         variables["matplotlib"] = "MPLCONFIGDIR"
-    if not has_room:
-        variables["numba"] = "NUMBA_CACHE_DIR"
     return [name for library, name in variables.items() if library not in sys.modules and name not in os.environ]
 
 

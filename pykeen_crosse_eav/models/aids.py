@@ -37,6 +37,8 @@ LEARNED_NEGATIVES = 16
 #: An attribute fact meets at most so many wrong values.
 VALUE_NEGATIVES = 64
 _PROGRESS = "progress"
+#: Its name in the state of a model.
+PROGRESS_KEY = f"aids.{_PROGRESS}"
 
 
 def is_unnamed_loss(loss: Loss) -> bool:

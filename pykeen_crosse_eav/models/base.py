@@ -20,7 +20,7 @@ from ..graph.graph import Graph
 from ..graph.queries import HEAD, RELATION, TAIL
 from ..graph.schema import Schema
 from ..memory import require_memory
-from .aids import Aids, is_unnamed_loss
+from .aids import PROGRESS_KEY, Aids, is_unnamed_loss
 from .interactions import LinkInteraction
 from .links import LinkBatch, LinkSpace
 from .matrices import EmbeddingMatrix
@@ -229,7 +229,7 @@ class QueryModel(SchemaModel, ERModel):
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
         if self.aids is None:
-            state_dict.pop(f"{prefix}aids.progress", None)
+            state_dict.pop(prefix + PROGRESS_KEY, None)
         super()._load_from_state_dict(state_dict, prefix, *args)
 
     def announce(self, under_pykeens_loop: bool) -> None:

@@ -21,6 +21,7 @@ from ..evidence.source import Knowledge
 from ..graph.schema import label_maps
 from ..graph.traits import ids_of, numbered_facts
 from ..migration import Version1, pop_prefixed, upgraded_notes
+from ..models.aids import PROGRESS_KEY
 from ..models.base import QueryModel
 from ..models.crosse import FastCrossE
 from ..models.eav import KGEEAV, KREAR
@@ -112,7 +113,7 @@ def _weights_of(model: Model) -> Tensors:
     if isinstance(model, RankedModel):
         state |= model.ranker.state_dict(prefix=_RANKER)
     # The aids and a regularizer belong to training.
-    state.pop("aids.progress", None)
+    state.pop(PROGRESS_KEY, None)
     weights = {name: tensor.cpu().contiguous() for name, tensor in state.items() if ".regularizer." not in name}
     extremes = [torch.stack(tensor.aminmax()) for tensor in weights.values() if tensor.numel()]
     if not all(own.isfinite().all() for own in extremes):
