@@ -133,11 +133,12 @@ def _crosse_row(data: str, name: str) -> Row:
     settings = WN18_SETTINGS if data == "WN18" else {}
     if name == "CrossE_S":
         settings = settings | {"model_kwargs": {"crossover": False}}
-    choices = [epochs * (1 if settings else 2) for epochs in CROSSE_EPOCHS]
+    is_preset = not settings
+    choices = [epochs * (2 if is_preset else 1) for epochs in CROSSE_EPOCHS]
     validating = EagerDataset(dataset.training, testing=dataset.validation)
     fits = {epochs: eav.fit(validating, preset="crosse", epochs=epochs, **settings, **QUIET) for epochs in choices}
     best = max(fits.values(), key=lambda predictor: predictor.result.get_metric("link.mrr"))
-    if not settings:
+    if is_preset:
         best.save(model_folder(data, preset="crosse"), overwrite=True)
     results = evaluate(best.model, dataset, tasks=["link"])
     row: Row = {"Data": data, "Model": name}

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ..graph.graph import Graph
+from ..graph.origins import places_among
 from ..graph.queries import LINK_TASK, Queries
 from ..kernels.passes import zeros
 from ..kernels.segments import Segments
@@ -167,8 +168,8 @@ class LinkNetwork(Network):
         for rows in torch.arange(len(queries)).split(_BATCH):
             asked = Asked(queries.anchors[rows], queries.labels[rows], queries.hidden_nodes[rows])
             nodes, logits = self._logits(asked, max_nodes)
-            places = torch.searchsorted(queries.nodes, nodes).clamp_max(len(queries.nodes) - 1)
-            is_candidate = queries.nodes[places] == nodes
+            places = places_among(queries.nodes, nodes)
+            is_candidate = places >= 0
             odds = logits.mean(dim=0) + math.log(len(queries.nodes))
             scores[rows.unsqueeze(1).expand_as(nodes)[is_candidate], places[is_candidate]] = odds[is_candidate]
         return {"score": scores}

@@ -10,6 +10,7 @@ from torch import Tensor
 from ..evidence.source import Linear, Source
 from ..graph.graph import Graph
 from ..graph.index import AnswerIndex
+from ..graph.origins import places_among
 from ..graph.queries import HEAD, LINK_TASK, RELATION, RELATION_TASK, TAIL, VALUE_TASK, Queries, batches_of
 from ..kernels.segments import offsets_of
 from .measuring import Measured, linear_features, measure
@@ -72,8 +73,8 @@ class HeldOut:
     def flags(self, triples: Tensor, column: int, candidates: Tensor) -> Tensor:
         """Return ``(b, n)`` flags on the candidates that these facts give as answers to some queries."""
         lists = self._indexes[column].known_for(triples).lists()
-        places = torch.searchsorted(candidates, lists.items).clamp_max(len(candidates) - 1)
-        is_candidate = candidates[places] == lists.items
+        places = places_among(candidates, lists.items)
+        is_candidate = places >= 0
         flags = torch.zeros(len(triples), len(candidates), dtype=torch.bool)
         flags[lists.rows()[is_candidate], places[is_candidate]] = True
         return flags
